@@ -28,7 +28,7 @@ example: .venv/installed-dev
 
 test: .venv/installed-dev
 	@scripts/get-servers redis-server postgresql
-	$(PYTEST) -n 3 -m "not slow" $(ARGS)
+	$(PYTEST) -n 3 -m "not slow and not broker" $(ARGS)
 
 test-slow: .venv/installed-dev
 	@scripts/get-servers $(SLOW_SERVERS)
@@ -55,7 +55,8 @@ lint: .venv/installed-dev
 requirements: | $(BIN)/pip
 	$(PIP) install uv
 	$(PIN) --output-file requirements.txt $(ARGS)
-	$(PIN) --output-file requirements-dev.txt --group dev --constraints requirements.txt $(ARGS)
+	$(PIN) --output-file requirements-dev.txt --group dev --all-extras \
+		--constraints requirements.txt $(ARGS)
 
 $(BIN)/pip:
 	@scripts/make-venv

@@ -63,6 +63,9 @@ order_failures = _counter("order_failures", "Tries to end an order that failed."
 webhook_tries = _counter(
     "webhook_tries", "Webhook requests.", outcome=("accepted", "retrying", "failed")
 )
+letters = _counter(
+    "topic_orders", "Messages on the orders topic.", outcome=("created", "repeat", "dead_letter")
+)
 provider_calls = _counter("provider_calls", "Calls to close an attempt.", provider=(), outcome=())
 requests = _counter("http_requests", "Requests answered.", method=(), route=(), status=())
 request_seconds = Histogram(

@@ -19,6 +19,7 @@ from app.api.connections import KEEP_ALIVE_SECONDS, Clients, connection_limit
 from app.api.pacing import Paced
 from app.api.upgrades import PlainConnection
 from app.db.shares import SilenceWatch
+from app.delay_server.wiring import delay_server_loops
 from app.errors import StartupError
 from app.loops import Supervisor
 from app.monitoring.heartbeat import Heartbeat
@@ -56,7 +57,10 @@ async def run_process(
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
     async with open_service(settings) as service, asyncio.TaskGroup() as tasks:
-        loops = service.api_loops() if role == "api" else service.worker_loops()
+        if role == "api":
+            loops = service.api_loops()
+        else:
+            loops = [*service.worker_loops(), *delay_server_loops(service)]
         spreads = {"lateness": meters.lateness.unreported, "latency": meters.unreported_latency}
         heartbeat = Heartbeat(service.database, role, spreads)
         supervisor = Supervisor([*loops, heartbeat, SilenceWatch(service.database)])

@@ -4,10 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import ceil
 
+from app.brokers.registry import make_broker
 from app.db.base import Database
 from app.db.connect import Installation, open_database, read_installation
 from app.db.shares import SharedDatabase
 from app.delay.base import Source, Timers
+from app.delay.broker.timers import BrokerTimers
 from app.delay.heap import Heap
 from app.delay.memory import MemoryTimers
 from app.delay.poll import PollTimers
@@ -17,6 +19,7 @@ from app.delay.wheel import Wheel
 from app.events.feed import Feed
 from app.events.sequencer import Sequencer
 from app.events.webhooks.dispatcher import Dispatcher
+from app.events.webhooks.post import Post
 from app.events.webhooks.receivers import parse_receiver
 from app.events.webhooks.store import Outbox
 from app.loops import Loop
@@ -51,13 +54,14 @@ class Service:
         self.database = database = SharedDatabase(database)
         self.tokens = Tokens(installation.secret)
         self.schedule = Schedule(database)
-        self.timers = _make_timers(settings, installation, self.schedule)
+        self.timers = make_timers(settings, installation, self.schedule)
         self.ledger = Ledger(database, self.timers, _holds(settings))
         self.registrar = Registrar(self.ledger)
         self.till = Till(self.ledger)
         self.checkouts = Checkouts(self.ledger, self.till)
         self.providers = make_providers(settings)
-        self.receivers = [parse_receiver(url) for url in settings.webhook_urls]
+        self._webhooks = [parse_receiver(url) for url in settings.webhook_urls]
+        self.receivers = [*self._webhooks, *filter(None, [settings.topic_receiver])]
         self.expiry = Expiry(self.ledger, self.schedule)
         self.sequencer = Sequencer(database, self.ledger.events_written)
         self.feed = Feed(database, self.sequencer)
@@ -84,7 +88,10 @@ class Service:
             Sweeper(self.timers, self.expiry, consumers),
             self.closing(),
             *self._upkeep_loops(),
-            *(Dispatcher(self.database, self.sequencer, each, signer) for each in self.receivers),
+            *(
+                Dispatcher(self.database, self.sequencer, each, Post(each.url, signer))
+                for each in self._webhooks
+            ),
         ]
 
     def closing(self) -> Closing:
@@ -118,9 +125,11 @@ async def open_service(settings: Settings, dry_run: bool = False) -> AsyncIterat
             await service.timers.close()
 
 
-def _make_timers(settings: Settings, installation: Installation, source: Source) -> Timers:
+def make_timers(settings: Settings, installation: Installation, source: Source) -> Timers:
     if settings.timer == "redis" and settings.redis_url:
         return RedisTimers(Queue(settings.redis_url, installation.id), source)
+    if settings.timer in ("rabbitmq", "rocketmq"):
+        return BrokerTimers(make_broker(settings.timer, settings, installation.id), source)
     if settings.timer == "poll":
         return PollTimers(source, settings.poll_seconds)
     return MemoryTimers(source, Wheel() if settings.timer == "wheel" else Heap())

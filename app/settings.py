@@ -10,10 +10,12 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import NoDecode, SettingsConfigDict
 
+from app.brokers.settings import BrokerSettings
 from app.db.address import check_database_url
 from app.delay.redis.address import check_redis_url
 from app.errors import StartupError
-from app.events.webhooks.receivers import parse_receiver
+from app.events.webhooks.receivers import Receiver, parse_receiver, receiver_at
+from app.orders.models import EventType
 from app.providers.settings import ProviderSettings
 from app.signing import decode_secret
 from app.times import SECOND
@@ -56,13 +58,14 @@ def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
+Timer = Literal["redis", "heap", "wheel", "poll", "keyspace", "rabbitmq", "rocketmq"]
 Items = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Keys = Annotated[Items, _checked_by(_check_key)]
 HttpUrl = Annotated[str, AfterValidator(check_http_url)]
 Seconds = Annotated[float, Field(ge=0, le=100 * 365 * 86_400, allow_inf_nan=False)]
 
 
-class Settings(ProviderSettings):
+class Settings(ProviderSettings, BrokerSettings):
     """docs/settings.md explains each one. Those that can hold a secret are kept out of repr."""
 
     model_config = SettingsConfigDict(
@@ -75,7 +78,7 @@ class Settings(ProviderSettings):
     )
     database_connections: int = Field(10, ge=2, le=1000)
     redis_url: Annotated[str, AfterValidator(check_redis_url)] | None = Field(None, repr=False)
-    timer: Annotated[Literal["redis", "heap", "wheel", "poll"], BeforeValidator(_lower)] = "redis"
+    timer: Annotated[Timer, BeforeValidator(_lower)] = "redis"
     poll_seconds: float = Field(1, ge=0.01, le=1)  # any longer, and the sweeper would come first
     api_keys: Keys = Field([], repr=False)
     read_keys: Keys = Field([], repr=False)
@@ -86,6 +89,7 @@ class Settings(ProviderSettings):
     nightly_at: Annotated[time, BeforeValidator(_time_of_day)] = time(3)
     webhook_urls: Annotated[Items, _checked_by(parse_receiver)] = Field([], repr=False)
     webhook_secrets: Annotated[Items, _checked_by(decode_secret)] = Field([], repr=False)
+    events_topic_types: Annotated[list[EventType], NoDecode, BeforeValidator(_split)] = Field([])
     close_url: HttpUrl | None = Field(None, repr=False)
     public_url: HttpUrl | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = (
@@ -110,6 +114,21 @@ class Settings(ProviderSettings):
         if len({parse_receiver(url).id for url in self.webhook_urls}) < len(self.webhook_urls):
             raise ValueError(f"{PREFIX}WEBHOOK_URLS names one receiver twice")
         return self
+
+    @model_validator(mode="after")
+    def _check_brokers(self) -> Self:
+        for setting, name in (("TIMER", self.timer), ("DELAY_SERVER", self.delay_server)):
+            if name in ("rabbitmq", "rocketmq", "kafka") and not self.broker_url(name):
+                raise ValueError(f"{PREFIX}{setting}={name} needs {PREFIX}{name.upper()}_URL")
+        return self
+
+    @property
+    def topic_receiver(self) -> Receiver | None:
+        """The delay server's events topic. Not named by the broker's hosts, which may change."""
+        if self.delay_server is None:
+            return None
+        types = "+".join(self.events_topic_types)
+        return receiver_at(f"{self.delay_server}://{self.events_topic}#{types}")
 
     @property
     def grace_ms(self) -> int:

@@ -5,7 +5,10 @@ import pytest
 from tests.support.processes import Deployment
 from tests.support.servers import Postgres, RedisServer
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = [
+    "tests.support.fixtures",
+    *(f"tests.support.brokers.{name}" for name in ("kafka", "rabbitmq", "rocketmq")),
+]
 
 
 @pytest.fixture(scope="session")

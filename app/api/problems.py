@@ -99,9 +99,10 @@ async def _answer(request: Request, error: Exception) -> Response:
                 error.code, error.detail, order=Call(request.scope).show(order, error.now)
             )
         case Invalid():
-            return _invalid([error])
+            return problem("invalid_request", **fault_members([error]))
         case RequestValidationError():
-            return _invalid([_plainly(each) for each in error.errors()[:MOST_ERRORS]])
+            faults = [plainly(each) for each in error.errors()[:MOST_ERRORS]]
+            return problem("invalid_request", **fault_members(faults))
         case CursorExpired():
             return problem("cursor_expired")
         case Outage():
@@ -115,17 +116,17 @@ async def _answer(request: Request, error: Exception) -> Response:
     return problem("internal_error")  # Starlette raises it again, and the server logs it
 
 
-def _invalid(errors: Sequence[Invalid]) -> Response:
+def fault_members(errors: Sequence[Invalid]) -> dict[str, Any]:
     listed = [
         {"field": field, "message": f"{field} {error.message}"}
         for error in errors
         # An unknown field's name is the sender's text, and may not be text at all.
         for field in [error.field[:100].encode(errors="backslashreplace").decode()]
     ]
-    return problem("invalid_request", "; ".join(e["message"] for e in listed[:3]), errors=listed)
+    return {"detail": "; ".join(each["message"] for each in listed[:3]), "errors": listed}
 
 
-def _plainly(error: Mapping[str, Any]) -> Invalid:
+def plainly(error: Mapping[str, Any]) -> Invalid:
     place, *path = error["loc"]
     if place == "query":
         del path[1:]  # a repeatable parameter is `type` to its sender, not `type.0`

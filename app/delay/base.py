@@ -33,6 +33,9 @@ class Source(Protocol):
     async def page(self, after: Bookmark | None, until: int) -> Page:
         """Return timers due by `until`, soonest first."""
 
+    async def waits(self, ids: Sequence[str]) -> dict[str, int]:
+        """Return the milliseconds until each is due, leaving out those that are not needed."""
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -89,6 +92,9 @@ class Timers(ABC):
 
     def report_lost(self) -> None:  # noqa: B027 - timers that read ahead mend themselves
         """Hear that a timer never fired, so others may be missing too."""
+
+    async def discard(self) -> None:  # noqa: B027 - timers in memory leave nothing behind
+        """Delete what this installation keeps on the timers' server. No loop may be running."""
 
     async def close(self) -> None:  # noqa: B027 - timers in memory hold nothing to close
         """Let go of connections."""

@@ -1,12 +1,12 @@
 """Timers in this process's memory. It reads ahead from the source, so a restart loses nothing."""
 
 import math
-import time
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
+from app.delay.alarm import Alarm
 from app.delay.base import Bookmark, Claim, Source, Timers
+from app.delay.clock import Clock
 from app.loops import Loop
 
 MOST_HELD = 20_000
@@ -40,13 +40,13 @@ class MemoryTimers(Timers):
         self._source = source
         self._held = holder
         self._claimed: set[str] = set()
-        self._clock_offsets: deque[float] = deque(maxlen=4)
-        self._alarm = _Alarm(self)
+        self._clock = Clock(source)
+        self._alarm = Alarm(self.wait_ms, self.due)
 
     def add(self, timers: Mapping[str, int]) -> None:
-        if not self._clock_offsets:  # this process does not read ahead, and so claims nothing
+        if not self._clock.is_set:  # this process does not read ahead, and so claims nothing
             return
-        self._held.advance(now := self._now())
+        self._held.advance(now := self._clock.now())
         for id_, due_at in timers.items():
             if due_at > now + self.horizon_ms:
                 self._held.remove(id_)
@@ -71,19 +71,18 @@ class MemoryTimers(Timers):
     async def ack(self, claim: Claim, again: Mapping[str, int]) -> None:
         self._claimed.difference_update(claim.ids)
         if again:
-            now = math.ceil(self._now())
+            now = math.ceil(self._clock.now())
             self.add({id_: now + ms for id_, ms in again.items() if id_ not in self._held})
 
     def worker_loops(self) -> Sequence[Loop]:
         return (_ReadAhead(self), self._alarm)
 
     def wait_ms(self) -> float:
-        return self._held.advance(self._now()) if self._clock_offsets else math.inf
+        return self._held.advance(self._clock.now()) if self._clock.is_set else math.inf
 
     async def read_ahead(self) -> bool:
         """Load the near future from the source, and say whether all of it fitted."""
-        now = await self._source.now()
-        self._clock_offsets.append(now - time.monotonic() * 1000)
+        now = await self._clock.read()
         bookmark: Bookmark | None = None
         while len(self._held) < MOST_HELD:
             page = await self._source.page(bookmark, until=now + self.horizon_ms)
@@ -93,10 +92,6 @@ class MemoryTimers(Timers):
                 return True
         return False
 
-    def _now(self) -> float:
-        """Return the source's time. Each reading arrives late, so the greatest offset is best."""
-        return time.monotonic() * 1000 + max(self._clock_offsets)
-
 
 class _ReadAhead(Loop):
     def __init__(self, timers: MemoryTimers) -> None:
@@ -105,16 +100,3 @@ class _ReadAhead(Loop):
 
     async def run_once(self) -> float:
         return self._timers.read_every if await self._timers.read_ahead() else REST_WHILE_FULL
-
-
-class _Alarm(Loop):
-    def __init__(self, timers: MemoryTimers) -> None:
-        super().__init__("alarm")
-        self._timers = timers
-
-    async def run_once(self) -> float:
-        wait_ms = self._timers.wait_ms()
-        if wait_ms > 0:
-            return min(wait_ms / 1000, 1.0)
-        self._timers.due.ring()
-        return 1.0  # the claim that follows rings this loop's bell

@@ -1,6 +1,7 @@
 """Registering orders. An id that is sent again never makes a second order."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from app import meters
@@ -30,11 +31,17 @@ _Result = Registered | Refused | Invalid | Collision
 class Registrar:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._group: GroupCommit[_Request, Registered] = GroupCommit(self._commit_each)
+        self._groups: dict[bool, GroupCommit[_Request, Registered]] = {
+            allow_overdue: GroupCommit(partial(self._commit_each, allow_overdue))
+            for allow_overdue in (False, True)
+        }
 
-    async def register(self, draft: Draft, keyed: bool = False) -> Registered:
+    async def register(
+        self, draft: Draft, keyed: bool = False, allow_overdue: bool = False
+    ) -> Registered:
         """`keyed`: the draft's id stands for an Idempotency-Key."""
-        return await despite_collisions(lambda: self._group.submit(_Request(draft, keyed)))
+        group = self._groups[allow_overdue]
+        return await despite_collisions(lambda: group.submit(_Request(draft, keyed)))
 
     async def register_all(self, drafts: Sequence[Draft]) -> list[Registered]:
         """Register all of the orders, or none."""
@@ -54,19 +61,24 @@ class Registrar:
 
         return await despite_collisions(attempt)
 
-    async def _commit_each(self, requests: Sequence[_Request]) -> Sequence[_Result]:
+    async def _commit_each(
+        self, allow_overdue: bool, requests: Sequence[_Request]
+    ) -> Sequence[_Result]:
         async with self._ledger.database.single_write() as session:
-            results = await self._write(session, requests)
+            results = await self._write(session, requests, allow_overdue)
         self._start_timers([result for result in results if isinstance(result, Registered)])
         return results
 
-    async def _write(self, session: Session, requests: Sequence[_Request]) -> list[_Result]:
+    async def _write(
+        self, session: Session, requests: Sequence[_Request], allow_overdue: bool = False
+    ) -> list[_Result]:
         """Insert first and ask why not afterwards, so that the usual case is one statement."""
         meters.batch_size.labels("create").observe(len(requests))
         firsts: dict[str, Draft] = {}
         for draft, _ in requests:
             firsts.setdefault(draft.id, draft)
-        new = await bulk.insert_if_new(session, list(firsts.values()), self._ledger.holds)
+        holds = self._ledger.holds
+        new = await bulk.insert_if_new(session, list(firsts.values()), holds, allow_overdue)
         stored, now = dict(new), 0
         if len(new) < len(requests):
             others = await lookups.orders.find_all(session, "id", list(firsts.keys() - new))

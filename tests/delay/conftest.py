@@ -1,15 +1,15 @@
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import NamedTuple
+from contextlib import contextmanager
 
 import pytest
 
 from app.delay.base import Page
+from app.delay.broker.timers import BrokerTimers
 from app.delay.heap import Heap
 from app.delay.memory import MemoryTimers
 from app.delay.poll import PollTimers
 from app.delay.redis.queue import Queue
+from app.delay.redis.timers import RedisTimers
 from app.delay.wheel import Wheel
 from tests.support.servers import RedisServer
 from tests.support.topologies import RedisCluster, SentinelGroup
@@ -23,6 +23,7 @@ IN_MEMORY = {
 }
 SECURED = {"tls-acl": None, "sentinel-tls-acl": SentinelGroup, "cluster-tls-acl": RedisCluster}
 GROUPS = {"sentinel": SentinelGroup, "cluster": RedisCluster}
+BROKERS = ["rabbitmq-3", "rabbitmq-4", "rocketmq"]
 
 
 def now_ms():
@@ -45,6 +46,9 @@ class Truth:
         page = [timer for timer in due if after is None or timer > after][:1000]
         return Page({id_: at for at, id_ in page}, page[-1] if len(page) == 1000 else None)
 
+    async def waits(self, ids):
+        return {id_: self.timers[id_] - now_ms() for id_ in ids if id_ in self.timers}
+
 
 @pytest.fixture
 def truth():
@@ -66,12 +70,6 @@ def queue(make_queue):
     return make_queue()
 
 
-class Topology(NamedTuple):
-    url: str | None
-    shards: int | None = None
-    in_memory: Callable | None = None
-
-
 @pytest.fixture(
     scope="module",
     params=[
@@ -79,19 +77,29 @@ class Topology(NamedTuple):
         "redis",
         "redis-sharded",
         *(pytest.param(name, marks=pytest.mark.slow) for name in [*RELEASES, *GROUPS, *SECURED]),
+        *(pytest.param(name, marks=pytest.mark.broker) for name in BROKERS),
     ],
 )
-def topology(request, tmp_path_factory):
-    """Each place where timers can be kept."""
+def make_timers(request, tmp_path_factory):
+    """For each place where timers can be kept, a function of a source and an installation's id."""
     name = request.param
-    directory = tmp_path_factory.mktemp(name)
-    with ExitStack() as servers:
-        if name in IN_MEMORY:
-            url = None
-        elif name in RELEASES:
-            url = servers.enter_context(release(directory, name)).url
-        elif name in SECURED:
-            url = servers.enter_context(secured(directory, SECURED[name]))
-        else:
-            url = servers.enter_context(GROUPS.get(name, RedisServer)(directory)).url
-        yield Topology(url, 4 if name == "redis-sharded" else None, IN_MEMORY.get(name))
+    if name in IN_MEMORY:
+        yield lambda source, _: IN_MEMORY[name](source)
+    elif name in BROKERS:
+        server = request.getfixturevalue(name.replace("-", "_"))
+        yield lambda source, installation: BrokerTimers(server.broker(installation), source)
+    else:
+        shards = 4 if name == "redis-sharded" else None
+        with redis_url(name, tmp_path_factory.mktemp(name)) as url:
+            yield lambda source, id_: RedisTimers(Queue(url, id_, shards), source, lease_ms=400)
+
+
+@contextmanager
+def redis_url(name, directory):
+    if name in SECURED:
+        with secured(directory, SECURED[name]) as url:
+            yield url
+    else:
+        group = GROUPS.get(name, RedisServer)
+        with release(directory, name) if name in RELEASES else group(directory) as server:
+            yield server.url

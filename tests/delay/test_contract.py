@@ -6,23 +6,18 @@ from uuid import uuid4
 
 import pytest
 
+from app.delay.broker.timers import BrokerTimers
 from app.delay.poll import PollTimers
-from app.delay.redis.queue import Queue
-from app.delay.redis.timers import RedisTimers
 from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def start(topology, stack, run, truth):
+def start(make_timers, stack, run, truth):
     """Start a worker's timers. Called again, it starts another's."""
     installation = uuid4().hex  # the servers are shared by all tests
 
     async def start_():
-        if topology.url is None:
-            timers = topology.in_memory(truth)
-        else:
-            queue = Queue(topology.url, installation, topology.shards)
-            timers = RedisTimers(queue, truth, lease_ms=400)
+        timers = make_timers(truth, installation)
         stack.push_async_callback(timers.close)
         supervisor = await run(*timers.producer_loops(), *timers.worker_loops())
         return Worker(timers, truth, supervisor)
@@ -117,7 +112,7 @@ async def test_an_ack_can_set_an_id_again(worker):
     claim = await worker.claim()
     acked = time.time() * 1000
     del worker.truth.timers["again"]
-    if isinstance(worker.timers, PollTimers):  # it has no memory: the source is all that it knows
+    if isinstance(worker.timers, PollTimers | BrokerTimers):  # they fire only what the source has
         worker.truth.timers["again"] = int(acked) + 200
     await worker.timers.ack(claim, {"again": 200})
     assert (await worker.drain_until("again"))["again"] >= acked + 190

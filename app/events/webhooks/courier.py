@@ -1,39 +1,43 @@
-"""A courier posts leased events to one receiver, several at a time, and notes how each went."""
+"""A courier takes leased events to one receiver, several at a time, and notes how each went."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
 
-import msgspec
-from aiohttp import ClientError, ClientTimeout
-from yarl import URL
-
-from app.events.models import event_view
-from app.events.webhooks.retries import parse_retry_after, pause_before_retry
+from app.events.models import Event
+from app.events.webhooks.retries import pause_before_retry
 from app.events.webhooks.store import Parcel, Setback
 from app.loops import Bell, Errands
-from app.outbound import Outbound, describe, read_at_most
-from app.signing import Signer
 
-IN_HAND = 500  # leased ahead, so that posting never waits for the database
+IN_HAND = 500  # leased ahead, so that sending never waits for the database
 
-_TIME_LIMIT = ClientTimeout(total=10)
+
+class Refusal(NamedTuple):
+    cause: str
+    retry_after: int = 0  # in milliseconds, if the receiver asked for a pause
+
+
+class Carrier(Protocol):
+    """How events reach a receiver: over HTTP, or on a broker's topic."""
+
+    async def deliver(self, event: Event) -> Refusal | None:
+        """Return None once the receiver has the event. Takes 10 s at most."""
+
+    async def close(self) -> None: ...
 
 
 class Courier:
     def __init__(
         self,
-        url: str,
-        signer: Signer,
+        carrier: Carrier,
         at_once: int,
         on_result: Callable[[int, Setback | None], None],
         running_low: Bell,
     ) -> None:
-        self._url = URL(url)
-        self._signer = signer
+        self._carrier = carrier
         self._at_once = at_once
         self._on_result = on_result
         self._running_low = running_low
-        self._outbound = Outbound()
         self._waiting: deque[Parcel] = deque()
         self._senders = Errands()
 
@@ -49,39 +53,17 @@ class Courier:
             self._senders.start(self._send_all())
 
     async def finish(self, seconds: float) -> None:
-        """Start no more requests, and give those under way a while to end."""
+        """Start no more deliveries, and give those under way a while to end."""
         self._waiting.clear()
         await self._senders.finish(seconds)
-        await self._outbound.close()
 
     async def _send_all(self) -> None:
         while self._waiting:
             parcel = self._waiting.popleft()
             if len(self._waiting) == IN_HAND // 2:
                 self._running_low.ring()
-            self._on_result(parcel.event.position, await self._post(parcel))
-
-    async def _post(self, parcel: Parcel) -> Setback | None:
-        body = msgspec.json.encode(event_view(parcel.event))
-        headers = self._signer.headers(parcel.event.id, body)
-        status, asked, error = 0, 0, ""
-        try:
-            async with self._outbound.session.post(
-                self._url,
-                data=body,
-                headers=headers,
-                timeout=_TIME_LIMIT,
-                allow_redirects=False,
-                auto_decompress=False,
-            ) as reply:
-                status, error = reply.status, f"HTTP {reply.status}"
-                if "Retry-After" in reply.headers:
-                    asked = parse_retry_after(reply.headers["Retry-After"])
-                if not reply.content.is_eof():
-                    await read_at_most(reply)  # only so that the connection can be used again
-        except (ClientError, OSError, ValueError) as failure:
-            error = error or describe(failure)
-        if 200 <= status < 300:
-            return None
-        pause = pause_before_retry(parcel.tries + 1, parcel.age, asked)
-        return Setback(parcel.event.position, pause, error)
+            position, setback = parcel.event.position, None
+            if refusal := await self._carrier.deliver(parcel.event):
+                pause = pause_before_retry(parcel.tries + 1, parcel.age, refusal.retry_after)
+                setback = Setback(position, pause, refusal.cause)
+            self._on_result(position, setback)

@@ -12,11 +12,10 @@ import structlog
 from app import meters
 from app.db.base import Database
 from app.events.sequencer import Sequencer
-from app.events.webhooks.courier import Courier
+from app.events.webhooks.courier import Carrier, Courier
 from app.events.webhooks.receivers import Receiver
 from app.events.webhooks.store import LEASE, Outbox, Parcel, Setback
 from app.loops import Every, Loop
-from app.signing import Signer
 from app.times import SECOND
 
 log = structlog.get_logger()
@@ -29,16 +28,17 @@ FINISH_SECONDS = 5.0
 
 class Dispatcher(Loop):
     def __init__(
-        self, database: Database, sequencer: Sequencer, receiver: Receiver, signer: Signer
+        self, database: Database, sequencer: Sequencer, receiver: Receiver, carrier: Carrier
     ) -> None:
         super().__init__(f"dispatcher-{receiver.id}")
         self._sequencer = sequencer
+        self._carrier = carrier
         self._outbox = Outbox(database, receiver)
         # Not the whole URL: some receivers take a token in the path.
         self._log = log.bind(receiver=receiver.id, host=urlsplit(receiver.url).hostname)
         # Two couriers, so that events that keep failing slowly never hold up new ones.
-        self._new = Courier(receiver.url, signer, 64, self._note, self.bell)
-        self._again = Courier(receiver.url, signer, 32, self._note, self.bell)
+        self._new = Courier(carrier, 64, self._note, self.bell)
+        self._again = Courier(carrier, 32, self._note, self.bell)
         self._held: set[int] = set()
         self._accepted: list[int] = []
         self._setbacks: list[Setback] = []
@@ -66,6 +66,7 @@ class Dispatcher(Loop):
 
     async def finish(self) -> None:
         await asyncio.gather(self._new.finish(FINISH_SECONDS), self._again.finish(FINISH_SECONDS))
+        await self._carrier.close()
         await self._record()
         await self._outbox.put_off(list(self._held), 0)  # another worker can have them now
 

@@ -16,7 +16,11 @@ class Receiver:
 
 
 def parse_receiver(setting: str) -> Receiver:
-    url, _, wanted = check_http_url(setting).partition("#")
+    return receiver_at(check_http_url(setting))
+
+
+def receiver_at(address: str) -> Receiver:
+    url, _, wanted = address.partition("#")
     names = set(wanted.split("+")) if wanted else set()
     if not names <= set(EVENT_TYPES):
         raise ValueError(f"after a #, join event types with +, from: {' '.join(EVENT_TYPES)}")

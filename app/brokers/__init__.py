@@ -1,0 +1,1 @@
+"""RabbitMQ, RocketMQ and Kafka: a package each, whose client is an optional extra."""

@@ -1,0 +1,5 @@
+"""Kafka URLs."""
+
+
+def check_kafka_url(url: str) -> str:
+    return url

@@ -1,0 +1,5 @@
+"""RabbitMQ URLs."""
+
+
+def check_rabbitmq_url(url: str) -> str:
+    return url

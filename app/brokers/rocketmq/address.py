@@ -1,0 +1,5 @@
+"""RocketMQ URLs."""
+
+
+def check_rocketmq_url(url: str) -> str:
+    return url

@@ -1,0 +1,1 @@
+"""Timers that wait in a message broker. Nothing here knows which one."""

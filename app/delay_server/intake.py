@@ -1,0 +1,65 @@
+"""The intake makes orders of the letters on a topic, and acknowledges them after the commit."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+
+from app import meters
+from app.brokers.base import Letter, Topics
+from app.delay_server.letters import Unusable, dead_letter, invalid, read_order
+from app.loops import Loop
+from app.orders.creation import Registrar
+from app.orders.refusals import Invalid, Refused
+from app.orders.rules.terms import differing_terms
+from app.tokens import Tokens
+
+log = structlog.get_logger()
+
+
+class Intake(Loop):
+    def __init__(self, topics: Topics, registrar: Registrar, tokens: Tokens) -> None:
+        super().__init__("intake")
+        self._topics = topics
+        self._registrar = registrar
+        self._tokens = tokens
+        self._received: Sequence[Letter] = ()
+        self._undone: Sequence[Letter] = ()  # of those received; kept through an outage
+
+    async def run_once(self) -> float:
+        """Take one batch. Its orders share a commit, and a bad one fails alone."""
+        if not self._received:
+            self._received = self._undone = await self._topics.receive()
+        failures = await asyncio.gather(*map(self._take, self._undone), return_exceptions=True)
+        self._undone = [each for each, failed in zip(self._undone, failures, strict=True) if failed]
+        for failure in filter(None, failures):
+            raise failure
+        done, self._received = self._received, ()
+        if done:
+            await self._topics.acknowledge(done)
+        return 0
+
+    async def finish(self) -> None:
+        await self._topics.close()
+
+    async def _take(self, letter: Letter) -> None:
+        try:
+            outcome = "created" if await self._register(letter) else "repeat"
+        except Unusable as why:
+            await self._topics.publish(self._topics.names.dead_letters, dead_letter(letter, why))
+            log.warning("an order went to the dead letters", code=why.code)
+            outcome = "dead_letter"
+        meters.letters.labels(outcome).inc()
+
+    async def _register(self, letter: Letter) -> bool:
+        """Say whether the order is new."""
+        draft, keyed = read_order(letter, self._tokens)
+        try:
+            # The deadline may have passed while the letter waited, and the shop needs its release.
+            return (await self._registrar.register(draft, keyed, allow_overdue=True)).is_new
+        except Invalid as error:
+            raise invalid([error]) from None
+        except Refused as refusal:
+            if refusal.order is not None and not differing_terms(refusal.order, draft):
+                return False  # a repeat that came after the order had ended
+            raise Unusable(refusal.code, detail=refusal.detail) from None
