@@ -12,7 +12,7 @@ import redis
 from app.embedded.redis import private_redis
 from app.transfer.whole_file import whole_file
 from tests.support.processes import ORDERCLOCK, clean_environment
-from tests.support.servers import ROOT, RedisServer
+from tests.support.servers import ROOT, RedisServer, find_program
 
 HEADER = "id,amount,currency,expires_at\n"
 
@@ -75,7 +75,8 @@ def test_import_outlasts_redis_being_down_and_export_a_closed_pipe(command, star
         assert (process.stderr.read(), process.wait()) == ("", 0)
 
 
-def test_timers_reach_the_private_redis_of_serve(command, tmp_path_factory):
+def test_timers_reach_the_private_redis_of_serve(command, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PATH", str(find_program("redis-server").parent), prepend=os.pathsep)
     folder = tmp_path_factory.mktemp("d")
     with private_redis(folder) as url, redis.Redis.from_url(url) as client:
         assert command("import", "-", stdin=f"{HEADER}A-1,5,USD,", data_dir=str(folder))[0] == 0
