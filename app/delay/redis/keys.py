@@ -4,6 +4,7 @@ Each carries the installation's id, so that two installations can share a Redis,
 so that one shard's keys stay together on a Redis Cluster.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 
@@ -17,10 +18,15 @@ class ShardKeys:
     leases: str  # zset: claim's token -> when its lease runs out
     claims: str  # hash: claim's token -> its ids, joined by spaces
     locks: str  # hash: id -> the token of the claim that holds it
+    counts: str  # hash: `shelved` -> how many timers are on the shelves
+    shelf: str  # and a number. zset: id -> when it is due, for timers that are far off
 
     @property
     def all(self) -> tuple[str, ...]:
         return (self.delayed, self.ready, self.leases, self.claims, self.locks)
+
+    def with_shelves(self, numbers: Iterable[int]) -> tuple[str, ...]:
+        return (self.delayed, self.counts, *(f"{self.shelf}:{number}" for number in numbers))
 
 
 class Keys:

@@ -18,6 +18,10 @@ from app.delay.redis.keys import Keys
 BATCH = 1000  # ids in one script call: about 2 ms of Redis's time, and well within Lua's stack
 LOCKED_RETRY_MS = 20
 CLUSTER_SHARDS = 16
+SHELVES = 16_384  # over all shards: they stay packed up to about 1,700,000 timers
+SHELVES_AT_ONCE = 256
+CROWD = 10_000  # timers in `delayed`. With fewer, shelves would save next to nothing
+NEAR_MS = 60_000
 
 
 class Queue:
@@ -27,21 +31,28 @@ class Queue:
         self.client: Any = make_client(url)
         self.shards = shards or (CLUSTER_SHARDS if isinstance(self.client, RedisCluster) else 1)
         self.keys = Keys(installation, self.shards)
+        self._shelves = SHELVES // self.shards
         folder = files(__package__) / "scripts"
         self._scripts = {
             name: self.client.register_script((folder / f"{name}.lua").read_text())
-            for name in ("add", "promote", "claim", "renew", "ack")
+            for name in ("add", "remove", "unshelve", "promote", "claim", "renew", "ack")
         }
 
     async def add(self, timers: Mapping[str, int]) -> None:
         for shard, ids in self._in_batches(timers):
             pairs = [part for id_ in ids for part in (timers[id_], id_)]
-            await self._call("add", shard, self.keys.wake_ups, shard, *pairs)
+            arguments = (self.keys.wake_ups, shard, CROWD, NEAR_MS, *pairs)
+            await self._run("add", self._keys_for(shard, ids), arguments)
 
     async def remove(self, ids: Iterable[str]) -> None:
         for shard, batch in self._in_batches(ids):
-            async with bounded():
-                await self.client.zrem(self.keys.shards[shard].delayed, *batch)
+            await self._run("remove", self._keys_for(shard, batch), batch)
+
+    async def unshelve(self, shard: int, first: int) -> int | None:
+        """Take near timers off some shelves. Return the shelf to go on from, if any is left."""
+        keys = self.keys.shards[shard].with_shelves(range(self._shelves)[first:][:SHELVES_AT_ONCE])
+        done: int = await self._run("unshelve", keys, (BATCH, NEAR_MS))
+        return first + done if 0 <= done < self._shelves - first else None
 
     async def promote_due(self, shard: int) -> tuple[int, float | None]:
         """Return how many ids are ready, and the seconds until more will be, if any will."""
@@ -79,9 +90,18 @@ class Queue:
         async with bounded():
             for shard in self.keys.shards:
                 depths["delayed"] += await self.client.zcard(shard.delayed)
+                depths["delayed"] += int(await self.client.hget(shard.counts, "shelved") or 0)
                 depths["ready"] += await self.client.llen(shard.ready)
                 depths["claimed"] += await self.client.hlen(shard.locks)
         return depths
+
+    async def discard(self) -> None:
+        """Delete every key."""
+        for shard in self.keys.shards:
+            async with bounded():
+                await self.client.delete(*shard.all, *shard.with_shelves(range(self._shelves)))
+        async with bounded():
+            await self.client.delete(self.keys.filled)
 
     async def close(self) -> None:
         manager = getattr(getattr(self.client, "connection_pool", None), "sentinel_manager", None)
@@ -91,8 +111,15 @@ class Queue:
                     await client.aclose()
 
     async def _call(self, script: str, shard: int, *arguments: str | int) -> Any:
+        return await self._run(script, self.keys.shards[shard].all, arguments)
+
+    async def _run(self, script: str, keys: Sequence[str], arguments: Sequence[str | int]) -> Any:
         async with bounded():
-            return await self._scripts[script](self.keys.shards[shard].all, arguments)
+            return await self._scripts[script](keys, arguments)
+
+    def _keys_for(self, shard: int, ids: Iterable[str]) -> tuple[str, ...]:
+        shelves = (zlib.crc32(id_.encode()) // self.shards % self._shelves for id_ in ids)
+        return self.keys.shards[shard].with_shelves(shelves)
 
     def _in_batches(self, ids: Iterable[str]) -> list[tuple[int, list[str]]]:
         by_shard: dict[int, list[str]] = defaultdict(list)

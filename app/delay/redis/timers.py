@@ -9,6 +9,7 @@ from app.delay.redis.guard import Guard, WakeUps
 from app.delay.redis.queue import Queue, bounded
 from app.delay.redis.rebuild import Rebuilder
 from app.delay.redis.sender import Sender
+from app.delay.redis.shelves import Unshelver
 from app.loops import Loop
 
 LEASE_MS = 2000  # how long a dead worker's claim waits for another
@@ -58,7 +59,8 @@ class RedisTimers(Timers):
         return (self._sender,)
 
     def worker_loops(self) -> Sequence[Loop]:
-        return (*self._guards, WakeUps(self._queue, self._guards), self._leases, self._rebuilder)
+        wake_ups = WakeUps(self._queue, self._guards)
+        return (*self._guards, wake_ups, self._leases, Unshelver(self._queue), self._rebuilder)
 
     @property
     def working(self) -> bool:
@@ -78,6 +80,9 @@ class RedisTimers(Timers):
 
     def report_lost(self) -> None:
         self._rebuilder.suspect()
+
+    async def discard(self) -> None:
+        await self._queue.discard()
 
     async def close(self) -> None:
         await self._queue.close()
