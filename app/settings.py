@@ -12,6 +12,7 @@ from pydantic_settings import NoDecode, SettingsConfigDict
 
 from app.brokers.settings import BrokerSettings
 from app.db.address import check_database_url
+from app.delay.keyspace.keys import check_not_cluster
 from app.delay.redis.address import check_redis_url
 from app.errors import StartupError
 from app.events.webhooks.receivers import Receiver, parse_receiver, receiver_at
@@ -82,6 +83,7 @@ class Settings(ProviderSettings, BrokerSettings):
     poll_seconds: float = Field(1, ge=0.01, le=1)  # any longer, and the sweeper would come first
     api_keys: Keys = Field([], repr=False)
     read_keys: Keys = Field([], repr=False)
+    sweep_keys: Keys = Field([], repr=False)
     default_hold_seconds: Seconds = Field(900, gt=0)
     max_hold_seconds: Seconds = Field(90 * 86_400, gt=0)
     grace_seconds: Seconds = 120
@@ -120,6 +122,12 @@ class Settings(ProviderSettings, BrokerSettings):
         for setting, name in (("TIMER", self.timer), ("DELAY_SERVER", self.delay_server)):
             if name in ("rabbitmq", "rocketmq", "kafka") and not self.broker_url(name):
                 raise ValueError(f"{PREFIX}{setting}={name} needs {PREFIX}{name.upper()}_URL")
+        return self
+
+    @model_validator(mode="after")
+    def _check_keyspace(self) -> Self:
+        if self.timer == "keyspace" and self.redis_url:
+            check_not_cluster(self.redis_url)
         return self
 
     @property

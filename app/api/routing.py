@@ -59,7 +59,7 @@ class KeyedRoute(OpenRoute):
     def admit(self, call: Call) -> None:
         if can_write(call):
             return
-        if not _has_key_among(call, call.service.settings.read_keys):
+        if not has_key_among(call, call.service.settings.read_keys):
             raise Problem("unauthorized")
         if call.method != "GET":
             raise Problem("read_only_key")
@@ -81,13 +81,17 @@ class BatchRoute(KeyedRoute):
 
 
 def can_write(call: Call) -> bool:
-    return _has_key_among(call, call.service.settings.api_keys)
+    return has_key_among(call, call.service.settings.api_keys)
 
 
-def _has_key_among(call: Call, keys: Iterable[str]) -> bool:
+def has_key_among(call: Call, keys: Iterable[str]) -> bool:
     scheme, _, key = call.headers.get("authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and is_among(key, keys)
+
+
+def is_among(key: str, keys: Iterable[str]) -> bool:
     given = key.strip().encode()
-    return scheme.lower() == "bearer" and any(hmac.compare_digest(given, k.encode()) for k in keys)
+    return any(hmac.compare_digest(given, each.encode()) for each in keys)
 
 
 def _possible_order(order_id: str) -> str:

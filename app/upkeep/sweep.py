@@ -15,6 +15,7 @@ from app.orders.store.overdue import count_overdue
 from app.providers.closing import Closing
 from app.times import SECOND
 
+MOST_SHARDS = 1024
 WAIT_FOR_LOCKS = 3.0  # a frozen process loses its locks in about 2 s
 
 _PENDING = "SELECT seq, id, expires_at FROM orders WHERE {} ORDER BY status, seq LIMIT :limit"
