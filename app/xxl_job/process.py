@@ -1,0 +1,63 @@
+"""The life of an executor: serve and stay registered, and on a signal leave in order."""
+
+import asyncio
+import signal
+import socket
+from contextlib import aclosing
+
+import structlog
+
+from app.api.apps import worker_app
+from app.db.shares import SilenceWatch
+from app.loops import Supervisor
+from app.process import _Server
+from app.service import open_service
+from app.settings import Settings
+from app.upkeep.sweep import Shard, Swept, sweep
+from app.xxl_job.admin import Admins, Callbacks, Registration
+from app.xxl_job.executor import Executor
+from app.xxl_job.routes import executor_routes
+from app.xxl_job.settings import ExecutorSettings
+
+log = structlog.get_logger()
+
+RUNS_FINISH_SECONDS = 5
+
+
+async def run_executor(settings: Settings, own: ExecutorSettings, listener: socket.socket) -> None:
+    """Run until SIGTERM or SIGINT."""
+    address = own.advertised(*listener.getsockname()[:2])
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+    async with (
+        open_service(settings) as service,
+        aclosing(Admins(own)) as admins,
+        asyncio.TaskGroup() as tasks,
+    ):
+
+        async def sweep_shard(shard: Shard) -> Swept:
+            closing = service.closing()
+            return await sweep(service.ledger, service.expiry, closing=closing, shard=shard)
+
+        callbacks = Callbacks(admins)
+        executor = Executor(sweep_shard, callbacks.add)
+        loops = [callbacks, SilenceWatch(service.database), *service.timers.producer_loops()]
+        working = Supervisor(loops)
+        registered = Supervisor([Registration(admins, own.app_name, address)])
+        app = worker_app(service, working)
+        app.include_router(executor_routes(executor, callbacks, own.access_token))
+        server = _Server(app)
+        for part in (working.run(), server.serve([listener]), registered.run()):
+            tasks.create_task(part)
+        log.info("started", role="xxl-job", app_name=own.app_name, address=address)
+
+        await stopping.wait()
+        log.info("stopping")
+        registered.stop()  # first, so that the admin sends its triggers elsewhere
+        await executor.close(RUNS_FINISH_SECONDS)
+        server.should_exit = True
+        working.stop()  # which sends the last results
+    if callbacks.unsent:
+        log.warning("no XXL-JOB admin took the last results", count=len(callbacks.unsent))
