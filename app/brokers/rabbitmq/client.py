@@ -1,0 +1,66 @@
+"""The AMQP client: quiet, able to leave a server that hangs, and with its errors put plainly."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any
+
+import aiormq
+from aiormq.connection import TCPTransportFactory, TLSTransportFactory
+from yarl import URL
+
+PERSISTENT = 2  # a delivery mode
+HEARTBEAT_SECONDS = 5  # after two or so without one, a frozen worker's messages go to another
+
+# It logs a traceback for each failure, for as long as an outage lasts. Loops log it once.
+logging.getLogger("aiormq").setLevel(logging.CRITICAL)
+
+
+class Client(aiormq.Connection):
+    FRAME_BUFFER_SIZE = 0  # no limit: confirms and prefetch already bound what is under way
+
+    def __init__(self, url: URL, purpose: str) -> None:
+        options = {"heartbeat": str(HEARTBEAT_SECONDS), "name": f"orderclock {purpose}"}
+        self._socket = _Socket()
+        super().__init__(url.with_query(options | dict(url.query)), transport_factory=self._socket)
+
+    def abort(self) -> None:
+        """Close the socket without a goodbye, which a frozen server would never answer."""
+        if self._socket.writer is not None:
+            self._socket.writer.transport.abort()
+
+    async def is_blocked(self) -> bool:
+        """Say whether an alarm has made the server stop reading from this connection."""
+        if not self.connected.is_set():
+            return False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0):
+                await self.ready()
+            return False
+        return True
+
+
+class _Socket(aiormq.TransportFactory):
+    writer: asyncio.StreamWriter | None = None
+
+    async def create(
+        self, url: URL, **options: Any
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        factory = TLSTransportFactory() if url.scheme == "amqps" else TCPTransportFactory()
+        reader, self.writer = await factory.create(url, **options)
+        return reader, self.writer
+
+
+def explain(error: BaseException) -> str:
+    match error:
+        case aiormq.ProbableAuthenticationError():
+            return "the login was refused: check the user and password in ORDERCLOCK_RABBITMQ_URL"
+        case aiormq.InvalidFrameError() if "Connection.OpenOk" in str(error):
+            return "the virtual host was refused: create it, and give the user permissions in it"
+        case aiormq.PublishError():
+            return f"the queue {error.args[1]} was gone, and will be declared again"
+        case aiormq.DeliveryError():
+            return "a queue refused a message: see whether it is full"
+        case FileNotFoundError():
+            return "a certificate or key that ORDERCLOCK_RABBITMQ_URL names is missing"
+    return str(error) or "the connection was lost"
