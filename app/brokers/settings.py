@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings
 
 from app.brokers.base import TopicNames
@@ -33,6 +33,11 @@ class BrokerSettings(BaseSettings):
     orders_topic: Topic = "orderclock-orders"
     events_topic: Topic = "orderclock-events"
     dead_letter_topic: Topic = "orderclock-dead-letters"
+
+    @field_validator("delay_server", mode="before")
+    @classmethod
+    def _in_any_case(cls, name: object) -> object:
+        return name.strip().lower() if isinstance(name, str) else name
 
     @model_validator(mode="after")
     def _check_topics(self) -> Self:

@@ -8,6 +8,7 @@ import structlog
 from app import meters
 from app.brokers.base import Letter, Topics
 from app.delay_server.letters import Unusable, dead_letter, invalid, read_order
+from app.errors import Outage
 from app.loops import Loop
 from app.orders.creation import Registrar
 from app.orders.refusals import Invalid, Refused
@@ -53,8 +54,8 @@ class Intake(Loop):
 
     async def _register(self, letter: Letter) -> bool:
         """Say whether the order is new."""
-        draft, keyed = read_order(letter, self._tokens)
         try:
+            draft, keyed = read_order(letter, self._tokens)
             # The deadline may have passed while the letter waited, and the shop needs its release.
             return (await self._registrar.register(draft, keyed, allow_overdue=True)).is_new
         except Invalid as error:
@@ -63,3 +64,10 @@ class Intake(Loop):
             if refusal.order is not None and not differing_terms(refusal.order, draft):
                 return False  # a repeat that came after the order had ended
             raise Unusable(refusal.code, detail=refusal.detail) from None
+        except (Unusable, Outage):
+            raise
+        except Exception:
+            # Ending the process would hand this letter to the next worker, and end that too.
+            log.exception("an order from the topic could not be stored")
+            detail = "The order could not be stored: see the worker's log, and send it again."
+            raise Unusable("internal_error", detail=detail) from None

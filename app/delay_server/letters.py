@@ -16,6 +16,8 @@ from app.orders.models import Draft
 from app.orders.refusals import Invalid
 from app.tokens import Tokens
 
+LONGEST_KEY = 255
+
 
 class Unusable(Exception):
     """No retry would make an order of this letter. `members` are those of the API's problem."""
@@ -45,12 +47,16 @@ def read_order(letter: Letter, tokens: Tokens) -> Asked:
     except ValidationError as failure:
         errors = failure.errors()[:MOST_ERRORS]
         raise invalid([plainly({**e, "loc": ("body", *e["loc"])}) for e in errors]) from None
+    if order.expires_in is not None and order.expires_in <= 0:
+        # The intake takes a deadline that has passed, but no wait on a topic explains this one.
+        raise invalid([Invalid("expires_in", "must be above 0")])
     if order.id is not None:
         return Asked(order.draft(order.id), keyed=False)
-    key = next((v for k, v in letter.headers.items() if k.lower() == "idempotency-key"), "")
-    if not 0 < len(key) <= 255:
+    if not (key := _idempotency_key(letter)):
         advice = "is needed, or an Idempotency-Key header, since a broker may deliver twice"
         raise invalid([Invalid("id", advice)])
+    if len(key) > LONGEST_KEY:
+        raise invalid([Invalid("Idempotency-Key", f"is {LONGEST_KEY} characters at most")])
     return Asked(order.draft(tokens.order_id_for(key)), keyed=True)
 
 
@@ -58,8 +64,15 @@ def dead_letter(letter: Letter, why: Unusable) -> Letter:
     """Wrap a letter with its reason. It is cut at 64 KiB, or the broker might refuse it forever."""
     kept = letter.body[:SMALL_BODY]
     body = {"code": why.code, **why.members, "size": len(letter.body)}
+    if key := _idempotency_key(letter):
+        body["idempotency_key"] = key[:LONGEST_KEY]
     try:
         body["body"] = kept.decode()
     except UnicodeDecodeError:
         body["body_base64"] = base64.b64encode(kept).decode()
     return Letter(msgspec.json.encode(body), {"code": why.code})
+
+
+def _idempotency_key(letter: Letter) -> str:
+    key = next((v for k, v in letter.headers.items() if k.lower() == "idempotency-key"), "")
+    return key.encode(errors="backslashreplace").decode()  # a header may not be text at all
