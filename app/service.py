@@ -11,6 +11,8 @@ from app.db.shares import SharedDatabase
 from app.delay.base import Source, Timers
 from app.delay.broker.timers import BrokerTimers
 from app.delay.heap import Heap
+from app.delay.keyspace.keys import ExpiringKeys
+from app.delay.keyspace.timers import KeyspaceTimers
 from app.delay.memory import MemoryTimers
 from app.delay.poll import PollTimers
 from app.delay.redis.queue import Queue
@@ -128,6 +130,8 @@ async def open_service(settings: Settings, dry_run: bool = False) -> AsyncIterat
 def make_timers(settings: Settings, installation: Installation, source: Source) -> Timers:
     if settings.timer == "redis" and settings.redis_url:
         return RedisTimers(Queue(settings.redis_url, installation.id), source)
+    if settings.timer == "keyspace" and settings.redis_url:
+        return KeyspaceTimers(ExpiringKeys(settings.redis_url, installation.id), source)
     if settings.timer in ("rabbitmq", "rocketmq"):
         return BrokerTimers(make_broker(settings.timer, settings, installation.id), source)
     if settings.timer == "poll":

@@ -11,6 +11,7 @@ import structlog
 import typer
 import uvloop
 
+from app.delay.keyspace.private import switch_on_notifications
 from app.embedded.key import key_file, read_or_make_key
 from app.embedded.redis import private_redis
 from app.errors import StartupError
@@ -37,8 +38,10 @@ def serve(host: Host = HOST, port: Port = PORT) -> None:
         shown_key = _shell_words_for_key(settings)
         settings.api_keys = settings.api_keys or [read_or_make_key(settings.data_dir)]
         _migrate(settings)
-        if settings.timer == "redis" and not settings.redis_url:
+        if _lacks_redis(settings):
             settings.redis_url = stack.enter_context(private_redis(settings.data_dir))
+            if settings.redis_url and settings.timer == "keyspace":
+                switch_on_notifications(settings.redis_url)
         _fall_back_to_heap(settings, "no redis-server or valkey-server is on PATH")
         uvloop.run(run_process("serve", settings, listener, lambda: _greet(listener, shown_key)))
 
@@ -82,12 +85,16 @@ def _migrate(settings: Settings) -> None:
     uvloop.run(migrate.migrate(settings.database))
 
 
+def _lacks_redis(settings: Settings) -> bool:
+    return settings.timer in ("redis", "keyspace") and not settings.redis_url
+
+
 def _without_redis(settings: Settings) -> None:
     _fall_back_to_heap(settings, f"{PREFIX}REDIS_URL is not set")
 
 
 def _fall_back_to_heap(settings: Settings, why: str) -> None:
-    if settings.timer == "redis" and not settings.redis_url:
+    if _lacks_redis(settings):
         settings.timer = "heap"
         log.warning(f"{why}, so the in-process heap timer is used")
 

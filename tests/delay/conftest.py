@@ -6,6 +6,8 @@ import pytest
 from app.delay.base import Page
 from app.delay.broker.timers import BrokerTimers
 from app.delay.heap import Heap
+from app.delay.keyspace.keys import ExpiringKeys
+from app.delay.keyspace.timers import KeyspaceTimers
 from app.delay.memory import MemoryTimers
 from app.delay.poll import PollTimers
 from app.delay.redis.queue import Queue
@@ -76,6 +78,8 @@ def queue(make_queue):
         *IN_MEMORY,
         "redis",
         "redis-sharded",
+        "keyspace",
+        pytest.param("keyspace-sentinel", marks=pytest.mark.slow),
         *(pytest.param(name, marks=pytest.mark.slow) for name in [*RELEASES, *GROUPS, *SECURED]),
         *(pytest.param(name, marks=pytest.mark.broker) for name in BROKERS),
     ],
@@ -88,10 +92,22 @@ def make_timers(request, tmp_path_factory):
     elif name in BROKERS:
         server = request.getfixturevalue(name.replace("-", "_"))
         yield lambda source, installation: BrokerTimers(server.broker(installation), source)
+    elif name.startswith("keyspace"):
+        with notifying_redis(name, tmp_path_factory.mktemp(name)) as url:
+            yield lambda source, id_: KeyspaceTimers(ExpiringKeys(url, id_), source)
     else:
         shards = 4 if name == "redis-sharded" else None
         with redis_url(name, tmp_path_factory.mktemp(name)) as url:
             yield lambda source, id_: RedisTimers(Queue(url, id_, shards), source, lease_ms=400)
+
+
+@contextmanager
+def notifying_redis(name, directory):
+    grouped = name.endswith("sentinel")
+    with (SentinelGroup if grouped else RedisServer)(directory) as server:
+        for node in server.nodes if grouped else [server]:
+            node.client().config_set("notify-keyspace-events", "Ex")
+        yield server.url
 
 
 @contextmanager

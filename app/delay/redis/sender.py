@@ -1,16 +1,22 @@
 """The sender takes timers to Redis in the background, so that no request waits for Redis."""
 
 from collections.abc import Iterable, Mapping
+from typing import Protocol
 
 from app.delay.base import TimersDown
-from app.delay.redis.queue import Queue
 from app.loops import Loop
 
 MOST_UNSENT = 50_000  # past this, timers are left to the sweeper and the rebuild
 
 
+class Destination(Protocol):
+    async def add(self, timers: Mapping[str, int]) -> None: ...
+
+    async def remove(self, ids: Iterable[str]) -> None: ...
+
+
 class Sender(Loop):
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: Destination) -> None:
         super().__init__("timer-sender")
         self._queue = queue
         self._unsent: dict[str, int | None] = {}  # None: remove the timer

@@ -1,0 +1,1 @@
+"""Timers as Redis keys that expire, heard of through Redis's notifications."""
