@@ -34,7 +34,11 @@ class Relay(Loop):
 
     @property
     def backlog(self) -> int:
-        return len(self._new) + len(self._spent)
+        return len(self._new) + self.unsettled
+
+    @property
+    def unsettled(self) -> int:
+        return len(self._spent)
 
     def add(self, timers: Mapping[str, int]) -> None:
         if timers and len(self._new) < MOST_UNSENT:
@@ -57,7 +61,7 @@ class Relay(Loop):
         return 0 if self.backlog else 5.0
 
     async def finish(self) -> None:
-        while self.backlog:
+        while self.backlog and self.working:  # a stop does not wait again for a broker that hangs
             await self.run_once()
 
     async def _send_new(self) -> None:

@@ -21,6 +21,7 @@ from app.loops import Loop
 
 MOST_IN_HAND = 20_000
 PING_SECONDS = 0.5
+BEHIND_A_CLAIM_MS = 50
 
 
 class BrokerTimers(Timers):
@@ -91,7 +92,7 @@ class BrokerTimers(Timers):
 
     @property
     def has_room(self) -> bool:
-        return len(self._held) + self._relay.backlog < MOST_IN_HAND
+        return len(self._held) + self._relay.unsettled < MOST_IN_HAND
 
     async def take_in(self, messages: Sequence[Message]) -> None:
         await self._clock.refresh()
@@ -120,11 +121,12 @@ class BrokerTimers(Timers):
         while len(due) < limit and self._wait_ms() <= 0:
             message, _ = self._held.pop(id_ := self._heap.pop())
             if id_ in self._claimed:
-                self._relay.retire(message)  # the claim's own copy is set again if need be
+                # It may have been set since that claim's check, so it must outlast the ack.
+                self._keep(message, id_, math.ceil(self._clock.now()) + BEHIND_A_CLAIM_MS)
             else:
                 self._claimed[id_] = message
                 due.append(id_)
-            self._alarm.bell.ring()
+        self._alarm.bell.ring()  # even if none was due: the clock may have been set back
         return due
 
     def _release(self, ids: Iterable[str], waits: Mapping[str, int]) -> None:
