@@ -3,6 +3,7 @@
 from app.brokers.registry import make_topics
 from app.delay_server.intake import Intake
 from app.delay_server.publisher import Publisher
+from app.errors import StartupError
 from app.events.webhooks.dispatcher import Dispatcher
 from app.loops import Loop
 from app.service import Service
@@ -14,8 +15,12 @@ def delay_server_loops(service: Service) -> list[Loop]:
     name, receiver = settings.delay_server, settings.topic_receiver
     if name is None or receiver is None:
         return []
-    publisher = Publisher(make_topics(name, settings))
+    try:
+        incoming, outgoing = make_topics(name, settings), make_topics(name, settings)
+    except StartupError as error:
+        # The caller's TaskGroup would wrap any other error, and print it as a traceback.
+        raise SystemExit(f"orderclock: {error}") from None
     return [
-        Intake(make_topics(name, settings), service.registrar, service.tokens),
-        Dispatcher(service.database, service.sequencer, receiver, publisher),
+        Intake(incoming, service.registrar, service.tokens),
+        Dispatcher(service.database, service.sequencer, receiver, Publisher(outgoing)),
     ]

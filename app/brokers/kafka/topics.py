@@ -26,9 +26,9 @@ _make_consumer = partial(
     enable_auto_commit=False,
     auto_offset_reset="earliest",
     isolation_level="read_committed",
-    session_timeout_ms=10_000,  # how long a dead worker's partitions wait
+    session_timeout_ms=6_000,  # how long a dead worker's partitions wait
     heartbeat_interval_ms=1_000,  # how soon the others hear of a rebalance
-    request_timeout_ms=15_000,  # joining the group can take a whole session timeout
+    request_timeout_ms=10_000,  # joining the group can take a whole session timeout
     metadata_max_age_ms=30_000,  # how soon new partitions are read
 )
 # Not idempotent: such a producer never gives a batch up, and the caller retries anyway.
