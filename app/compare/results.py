@@ -4,7 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-
 CRASH_LASTS = 3.0  # seconds in which deadlines pass
 KILL_AT = 0.5
 DOWN_FOR = 1.0

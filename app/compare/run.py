@@ -57,4 +57,9 @@ async def _measure(timer: str, settings: Settings, server: str | None, load: Loa
         except (StartupError, Outage) as error:
             return Result(timer, "unreachable", str(error))
         reached = True
+        if timer == "rocketmq":
+            log.warning(
+                "RocketMQ lets no client delete anything: the far timers will expire unread, and "
+                f"`mqadmin deleteSubGroup` removes the group orderclock-{parts.installation}"
+            )
         return Result(timer, "measured", figures=await Trial(chosen, parts, load).run(stack))

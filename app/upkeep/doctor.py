@@ -7,9 +7,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from app.brokers.registry import make_broker
 from app.db.base import Database
 from app.db.connect import SCHEMA, NotMigrated, open_database, read_installation
 from app.delay.base import TimersDown
+from app.delay.keyspace.subscription import SWITCH_ON, NotificationsOff, check_notifications
 from app.delay.redis.queue import Queue, bounded
 from app.errors import Outage, StartupError
 from app.monitoring.heartbeat import live_processes
@@ -71,10 +73,18 @@ async def examine(settings: Settings, redis_is_private: bool = False) -> list[Fi
                     for name in ("migrations", *_NEED_DATABASE)
                 ),
             ]
-    if settings.timer != "redis" or not settings.redis_url:
-        timer = "heap" if settings.timer == "redis" else settings.timer
-        return [*found, Finding("redis", "skipped", f"not in use: the timer is {timer}")]
-    return found + await _redis(settings.redis_url, installation, skew, redis_is_private)
+    timer, on_redis = settings.timer, settings.timer in ("redis", "keyspace")
+    if on_redis and (url := settings.redis_url):
+        return found + await _redis(url, installation, skew, redis_is_private, timer == "keyspace")
+    unused = f"not in use: the timer is {'heap' if on_redis else timer}"
+    found.append(Finding("redis", "skipped", unused))
+    if timer in ("rabbitmq", "rocketmq"):
+        found.append(
+            await _broker(settings, installation)
+            if skew
+            else Finding(timer, "skipped", "needs the database, which names its queues")
+        )
+    return found
 
 
 def judge_clock(check: str, skew: Skew) -> Finding:
@@ -112,8 +122,26 @@ async def _deadlines(database: Database, grace: int) -> Finding:
     return Finding("deadlines", "failed", detail, "run `orderclock sweep`; read the workers' logs")
 
 
+async def _broker(settings: Settings, installation: str) -> Finding:
+    name = settings.timer
+    shown = without_secrets(settings.broker_url(name))
+    try:
+        broker = make_broker(name, settings, installation)
+    except StartupError as error:
+        cause, _, remedy = str(error).partition(": ")
+        return Finding(name, "failed", cause, remedy or None)
+    try:
+        await broker.ping()
+    except Outage as error:
+        remedy = f"check {PREFIX}{name.upper()}_URL, and that its server is up and not full"
+        return Finding(name, "failed", f"{shown} ({error})", remedy)
+    finally:
+        await broker.close()
+    return Finding(name, "ok", shown)
+
+
 async def _redis(
-    url: str, installation: str, database: Skew | None, private: bool
+    url: str, installation: str, database: Skew | None, private: bool, keyspace: bool
 ) -> list[Finding]:
     queue = Queue(url, installation)
 
@@ -139,17 +167,31 @@ async def _redis(
         judge_clock("redis clock", Skew(skew.ms - database.ms, skew.doubt + database.doubt))
         if database
         else Finding("redis clock", "skipped", "needs the database"),
-        _eviction(policies),
+        _eviction(policies, keyspace),
         _persistence(appending, private),
+        *([await _notifications(url)] if keyspace else []),
     ]
 
 
-def _eviction(policies: set[str]) -> Finding:
+async def _notifications(url: str) -> Finding:
+    check = "redis notifications"
+    try:
+        await check_notifications(url)
+    except NotificationsOff as error:
+        return Finding(check, "failed", f"{error}, so the sweeper does the timing", SWITCH_ON)
+    except TimersDown as error:
+        remedy = "allow +get, +subscribe and &__keyevent@*__:expired in its ACL"
+        return Finding(check, "failed", str(error), remedy)
+    return Finding(check, "ok", "a key's expiry was announced")
+
+
+def _eviction(policies: set[str], timers_expire: bool) -> Finding:
     check = "redis eviction"
     if not policies:
         return Finding(check, "skipped", "Redis withholds INFO", "allow +info in its ACL")
     detail = f"maxmemory-policy is {', '.join(sorted(policies))}"
-    if any(policy.startswith("allkeys") for policy in policies):  # timers have no time to live
+    evicting = ("allkeys", "volatile") if timers_expire else "allkeys"
+    if any(policy.startswith(evicting) for policy in policies):
         remedy = "set `maxmemory-policy noeviction`"
         return Finding(check, "warning", f"{detail}, which can evict timers", remedy)
     return Finding(check, "ok", detail)

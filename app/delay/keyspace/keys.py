@@ -26,8 +26,9 @@ def check_not_cluster(url: str) -> None:
 
 class ExpiringKeys:
     def __init__(self, url: str, installation: str) -> None:
-        self.client: Any = make_client(url)
-        options = self.client.connection_pool.connection_kwargs
+        client: Any = make_client(url)
+        self.client = client
+        options = client.connection_pool.connection_kwargs
         options["encoding_errors"] = "replace"  # the channel names other programs' keys too
         self.channel = f"__keyevent@{options.get('db', 0)}__:expired"
         self._ours = f"orderclock:{installation}:expiring:"
