@@ -1,10 +1,11 @@
 """What a comparison shows: a table, a chart, and how the figures were taken."""
 
 from app.compare.chart import Panel, draw_panels
-from app.compare.results import DOWN_FOR, Comparison, Figures, Load
+from app.compare.results import DOWN_FOR, REDELIVERY, Comparison, Figures, Load
 from app.times import SECOND
 
-_HEADER = ("Timer", "p50 ms", "p99 ms", "Unfired", "Burst/s", "Idle queries/s", "Crash loses")
+_HEADER = ("Timer", "p50 ms", "p99 ms", "Unfired", "Burst/s", "Idle queries/s")
+_HEADER_OF_CRASH = ("Crash: lost", "Worst of the rest, ms")
 _VERDICTS = {"unreachable": "not reached", "failed": "FAILED", "wrong": "WRONG"}
 
 
@@ -18,12 +19,13 @@ def method(load: Load) -> list[str]:
         f"The burst is {load.burst:,} orders with one deadline, timed from it to the last commit.",
         "In the crash the worker is killed with -9 while deadlines pass, and another starts "
         f"{DOWN_FOR:g} s later. It may not reload from SQL what the timer was given before, so "
-        "the loss is the timer's own. In service, the reload and the sweeper end those orders.",
+        "the loss is the timer's own. In service, the reload and the sweeper end those orders. "
+        f"A broker gets {REDELIVERY:g} s more to deliver again.",
     ]
 
 
 def table(comparison: Comparison) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = [_HEADER]
+    rows: list[tuple[str, ...]] = [_HEADER + _HEADER_OF_CRASH]
     for timer, each in _measured(comparison).items():
         rows.append(
             (
@@ -35,6 +37,7 @@ def table(comparison: Comparison) -> list[tuple[str, ...]]:
                 + (f" ({each.burst_unfired:,} unfired)" if each.burst_unfired else ""),
                 f"{each.idle_queries_per_second:.1f}",
                 f"{each.crash_lost:,} of {each.crash_orders:,}",
+                "" if each.crash_worst_ms is None else f"{each.crash_worst_ms:,}",
             )
         )
     return rows
@@ -71,7 +74,7 @@ def chart(comparison: Comparison) -> str:
         ),
         Panel(
             f"Crash: timers lost, of {figures[0].crash_orders:,}",
-            [(each.crash_lost, f"{each.crash_lost:,}") for each in figures],
+            [_crash(each) for each in figures],
         ),
     ]
     notes = [
@@ -90,6 +93,12 @@ def chart(comparison: Comparison) -> str:
 
 def _measured(comparison: Comparison) -> dict[str, Figures]:
     return {each.timer: each.figures for each in comparison.results if each.figures}
+
+
+def _crash(each: Figures) -> tuple[float, str]:
+    if each.crash_lost or each.crash_worst_ms is None:
+        return each.crash_lost, f"{each.crash_lost:,}"
+    return 0, f"0, and at worst {each.crash_worst_ms / SECOND:.1f} s late"
 
 
 def _lateness(ms: int | None, load: Load) -> tuple[float, str]:

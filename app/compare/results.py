@@ -7,6 +7,7 @@ from msgspec import Struct
 CRASH_LASTS = 3.0  # seconds in which deadlines pass
 KILL_AT = 0.5
 DOWN_FOR = 1.0
+REDELIVERY = 15.0  # more patience for a broker: RocketMQ hides a dead worker's messages for 10 s
 
 
 class Load(Struct, frozen=True):
@@ -29,6 +30,7 @@ class Figures(Struct, frozen=True):
     idle_queries_per_second: float
     crash_orders: int
     crash_lost: int
+    crash_worst_ms: int | None  # of those that were not lost
 
 
 class Result(Struct, frozen=True):

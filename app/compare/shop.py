@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from app.compare.parts import Parts
 from app.db.sql import Sql
 from app.errors import Outage
+from app.loops import Loop
 from app.orders.creation import Registrar
 from app.orders.expiry import BATCH
 from app.orders.models import Deadline, Draft
@@ -18,6 +19,7 @@ from app.times import SECOND
 
 NOTICE_MS = 300  # that a timer gets at least: enough for one that reads ahead
 LOOK_EVERY = 0.01
+STUCK_AFTER = 10.0
 
 _ANY_LEFT = Sql("SELECT 1 FROM orders WHERE check_at <= :until ORDER BY check_at LIMIT 1")
 _LATENESS = Sql("""
@@ -95,7 +97,7 @@ class Shop:
             seqs += [order.seq for order in orders]
             due += [order.expires_at for order in orders]
             for loop in self._parts.timers.producer_loops():
-                await loop.finish()
+                await _send_all(loop)
         if len(seqs) >= BATCH:
             self._ms_for_one = (time.monotonic() - began) * SECOND / len(seqs)
         return Placed(seqs, min(due, default=0), max(due, default=0))
@@ -103,9 +105,22 @@ class Shop:
     async def _sweep(self, until: int) -> None:
         await self.sleep_until(until)
         self.ended_until, expiry = until, self._parts.expiry
-        stuck_at = time.monotonic() + 5
+        stuck_at = time.monotonic() + STUCK_AFTER
         while (ids := await expiry.schedule.overdue_by(0, BATCH)) and time.monotonic() < stuck_at:
             if (await expiry.check(ids, by="sweeper")).cancelled:
-                stuck_at = time.monotonic() + 5
+                stuck_at = time.monotonic() + STUCK_AFTER
             else:
                 await asyncio.sleep(LOOK_EVERY)  # the worker has them locked
+
+
+async def _send_all(producer: Loop) -> None:
+    """Try again as a service would, since a broker that is busy can refuse for a moment."""
+    stuck_at = time.monotonic() + STUCK_AFTER
+    while True:
+        try:
+            await producer.run_once()
+            return await producer.finish()
+        except Outage:
+            if time.monotonic() > stuck_at:
+                raise
+            await asyncio.sleep(0.2)

@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack
 from app.compare.check import check_run
 from app.compare.child import Child
 from app.compare.parts import Chosen, Parts
-from app.compare.results import CRASH_LASTS, DOWN_FOR, KILL_AT, Figures, Load
+from app.compare.reach import BROKERS
+from app.compare.results import CRASH_LASTS, DOWN_FOR, KILL_AT, REDELIVERY, Figures, Load
 from app.compare.shop import Ended, Shop
 from app.errors import Outage
 from app.orders.expiry import BATCH
@@ -56,6 +57,7 @@ class Trial:
             idle_queries_per_second=round(idle, 1),
             crash_orders=len(crash.lateness) + crash.unfired,
             crash_lost=crash.unfired,
+            crash_worst_ms=max(crash.lateness, default=None),
         )
 
     async def _warm_up(self, worker: Child) -> None:
@@ -75,7 +77,8 @@ class Trial:
         # A timer with a server was sent them all. One without has only what it read from SQL.
         has_server = bool(self._parts.timers.producer_loops())
         successor.start(self._chosen, END_OF_TIME if has_server else victim.read_until)
-        return await self._shop.wait_for(placed, self._load.patience)
+        extra = REDELIVERY if self._chosen["timer"] in BROKERS else 0
+        return await self._shop.wait_for(placed, self._load.patience + extra)
 
 
 def percentile(ended: Ended, rank: int, patience: float) -> int | None:

@@ -50,7 +50,7 @@ async def test_timers_are_told_apart_and_nothing_of_the_users_is_touched(
     assert on_private_redis.results["keyspace"]["figures"]["crash_lost"] > 0
 
     [heap] = [line.split() for line in on_sqlite.out.splitlines() if line.startswith("heap ")]
-    *_, idle_queries, lost, _, _ = heap
+    idle_queries, lost = heap[7:9]
     assert float(idle_queries) > 0
     assert int(lost) > 0
     assert "rabbitmq: not reached: ORDERCLOCK_RABBITMQ_URL is not set" in on_sqlite.out
@@ -85,7 +85,7 @@ async def test_brokers_are_compared_and_examined(compare, rabbitmq_4, rocketmq, 
 
     def start(timers, urls):
         settings = {f"{name}_url": url for name, url in urls.items()}
-        arguments = ("--timers", timers, "--patience", 30, "--json")
+        arguments = ("--timers", timers, "--patience", 20, "--json")
         return compare(*arguments, delay_server="rabbitmq", **settings)
 
     runs = {name: start(name, urls) for name in urls}
