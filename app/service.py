@@ -47,7 +47,7 @@ from app.upkeep.nightly import Job, Nightly
 from app.upkeep.retention import Pruner
 from app.upkeep.sweep import sweep
 
-CONSUMERS = 2  # one can talk to Redis while the other waits for the database
+CONSUMERS = 4  # so that in a burst the database never waits for a claim or an ack
 
 
 class Service:

@@ -14,7 +14,7 @@ from tests.support.load import Shop
 from tests.support.processes import API_KEY
 from tests.support.waiting import eventually
 
-BURST = 10_000
+BURST = (3 * CONSUMERS + 1) * BATCH
 
 
 def claims(redis):

@@ -31,14 +31,15 @@ _CREATE = BulkWrite(
 
 # A row that another transaction holds is skipped: its holder may be frozen. So is one that
 # changed while this statement ran, whose new ctid it can't see. The caller looks at both again.
+# The subqueries read the clock once, and not for each row.
 _CANCEL = BulkWrite(
     f"""
     UPDATE orders
-    SET status = 'cancelled', cancel_reason = 'timeout', cancelled_at = now_ms(),
+    SET status = 'cancelled', cancel_reason = 'timeout', cancelled_at = (SELECT now_ms()),
         check_at = NULL, version = version + 1
     WHERE ctid = ANY(ARRAY(
         SELECT ctid FROM orders
-        WHERE id = ANY(:ids) AND {_STILL_PENDING} AND expires_at <= now_ms()
+        WHERE id = ANY(:ids) AND {_STILL_PENDING} AND expires_at <= (SELECT now_ms())
             AND open_attempts = 0 AND amount_received = 0
         FOR NO KEY UPDATE SKIP LOCKED
     ))
