@@ -19,6 +19,7 @@ class Targets:
 
     def __init__(self) -> None:
         self._rows: list[Sequence[object]] = []
+        self.leanest_peer_bytes: float | None = None  # one part measures it, for another's target
 
     def at_least(self, what: str, measured: float, bound: float) -> None:
         self._add(what, f"≥ {bound:.3g}", measured, measured >= bound)

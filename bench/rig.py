@@ -30,6 +30,7 @@ class Sizes:
     busy_rate: int = 5000
     seconds: float = 10
     repeats: int = 3
+    turns: int = 7
     workers: tuple[int, ...] = (1, 2, 4)
 
 

@@ -67,6 +67,8 @@ async def run(rig: Rig, targets: Targets, peers: Sequence[Peer]) -> str:
     )
     print("", *(f"- {peer.name}: {peer.tuning}" for peer in peers), sep="\n")
     _judge(targets, results[US], results[POLLER], [results[n] for n in rivals], (bare, bare_large))
+    if rivals:
+        await _head_to_head(rig, targets, {name: starts[name] for name in (US, rivals[0])})
     rates = {name: result.rate for name, result in results.items()}
     return chart.draw(rates, {name: result.steady.at(99) for name, result in results.items()})
 
@@ -91,6 +93,25 @@ async def _steady_and_burst(rig: Rig, start: Start) -> Result:
             redis_bytes = redis_bytes or (rig.redis_bytes() - before) / sizes.burst
             rates.append((await loader.measure(deadlines)).rate)
     return Result(steady, median(rates), redis_bytes)
+
+
+async def _head_to_head(rig: Rig, targets: Targets, starts: dict[str, Start]) -> None:
+    """Take turns with the fastest peer, so that a slow spell of the machine falls on both."""
+    async with AsyncExitStack() as stack:
+        loaders = [Loader(await stack.enter_async_context(start())) for start in starts.values()]
+        for loader in loaders:
+            await loader.warm_up(rig.sizes.burst // 4)
+        turns = [
+            [(await each.measure(await each.burst(rig.sizes.burst))).rate for each in loaders]
+            for _ in range(rig.sizes.turns)
+        ]
+    ratios = [ours / theirs for ours, theirs in turns]
+    table(
+        f"{rig.sizes.burst:,} at once, turn by turn",
+        ("Orders/s", *map(str, range(1, len(turns) + 1))),
+        [*zip(starts, *turns, strict=True), ("Ratio", *ratios)],
+    )
+    targets.at_least("Burst / fastest peer", median(ratios), 12)
 
 
 async def _start_of_large_burst(rig: Rig, peer: Peer) -> float:
@@ -129,9 +150,7 @@ def _judge(
     targets.at_most("Steady p50 / poller's", us.steady.at(50) / poller.steady.at(50), 0.5)
     if peers:
         best_p99 = min(peer.steady.at(99) for peer in peers)
-        leanest = min(peer.redis_bytes for peer in peers)
+        targets.leanest_peer_bytes = min(peer.redis_bytes for peer in peers)
         fastest_large = max(peer.large_rate or 0 for peer in peers)
-        targets.at_least("Burst / fastest peer", us.rate / peers[0].rate, 12)
         targets.at_least("Large burst / fastest peer", large / fastest_large, 12)
         targets.at_most("Steady p99 / best peer's", us.steady.at(99) / best_p99, 1)
-        targets.at_most("Redis bytes a timer / leanest peer's", us.redis_bytes / leanest, 0.5)

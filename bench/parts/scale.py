@@ -21,7 +21,7 @@ from tests.support.inprocess import settings_for
 from tests.support.records import Event, Order
 
 HOLD = HOUR * 5 // 6  # within the dashboard's view of deadlines ahead
-MEMORY, REBUILD = "Worker memory, MB", "Rebuilding Redis, s"
+MEMORY, REDIS, REBUILD = "Worker memory, MB", "Redis bytes a timer", "Rebuilding Redis, s"
 SCRAPE, STATS = "A scrape, uncached, ms", "The dashboard's figures, uncached, ms"
 
 
@@ -29,7 +29,9 @@ async def run(rig: Rig, targets: Targets) -> None:
     columns = []
     async with (
         orderclock(rig, audited=False) as running,
-        open_service(settings_for(running.deployment.database_url)) as service,
+        open_service(
+            settings_for(running.deployment.database_url, redis_url=rig.redis.url)
+        ) as service,
     ):
         loader, stored = Loader(running), 0
         await loader.warm_up(rig.sizes.burst // 4)
@@ -45,11 +47,13 @@ async def run(rig: Rig, targets: Targets) -> None:
     header = ("Pending, and as many ended", *(f"{size:,}" for size in rig.sizes.stored))
     table("With more stored", header, [(name, small[name], large[name]) for name in small])
     print(f"\nThe audit of it all took {audit_seconds:.0f} s.")
-    for name in (name for name in small if name not in (REBUILD, SCRAPE, STATS)):
+    for name in (name for name in small if name not in (REDIS, REBUILD, SCRAPE, STATS)):
         targets.at_most(
             f"{name.rpartition(',')[0]}: tenfold stored", large[name] / small[name], 1.5
         )
     targets.at_most(MEMORY, large[MEMORY], 150)
+    if leanest := targets.leanest_peer_bytes:
+        targets.at_most(f"{REDIS} / leanest peer's", large[REDIS] / leanest, 0.5)
 
 
 async def _fill(service: Service, orders: int) -> None:
@@ -72,13 +76,13 @@ async def _measure(
     rig: Rig, running: Orderclock, service: Service, loader: Loader, size: int
 ) -> dict[str, float]:
     await _settle(running)
-    redis = rig.redis.client()
     rig.redis.flush()
-    began = time.perf_counter()
+    empty, began = rig.redis_bytes(), time.perf_counter()
     async with asyncio.timeout(300):
-        while sum(map(redis.zcard, redis.keys("*:delayed"))) < size:  # noqa: ASYNC110
+        while (await service.timers.depths())["delayed"] < size:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
     rebuild = time.perf_counter() - began
+    redis_bytes = (rig.redis_bytes() - empty) / size
     lateness = await loader.measure(await loader.steady(rig.sizes.seconds))
 
     shop, seal = running.shop, service.tokens.seal
@@ -96,6 +100,7 @@ async def _measure(
         SCRAPE: await _time_uncached(running, "/metrics"),
         STATS: await _time_uncached(running, "/v1/stats?minutes=60"),
         MEMORY: megabytes(running.workers[0].pid),
+        REDIS: redis_bytes,
         REBUILD: rebuild,
     }
 

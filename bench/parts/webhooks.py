@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from statistics import median_low
 from typing import Any
 
 import aiohttp
@@ -32,17 +33,22 @@ async def run(rig: Rig, targets: Targets) -> None:
             deadlines = await loader.steady(sizes.seconds)
             steady = _told(deadlines, await _arrivals(http, len(deadlines)))
             cancels = await loader.measure(deadlines)
-            deadlines = await loader.burst(sizes.burst)
-            burst = _told(deadlines, await _arrivals(http, len(deadlines)))
-            bare = await _bare_loop(http, msgspec.json.encode(sample), sizes.burst)
+            turns = []
+            for _ in range(sizes.repeats):
+                deadlines = await loader.burst(sizes.burst)
+                burst = _told(deadlines, await _arrivals(http, len(deadlines))).rate
+                bare = await _bare_loop(http, msgspec.json.encode(sample), sizes.burst)
+                await _arrivals(http, sizes.burst)
+                turns.append((burst / bare, burst, bare))
 
+    ratio, burst, bare = median_low(turns)
     table(
         "Deadline to the shop's receiver",
         ("200 a second: p50, ms", "p99", "the cancel's p99", "Burst, events/s", "bare loop"),
-        [(steady.at(50), steady.at(99), cancels.at(99), burst.rate, bare)],
+        [(steady.at(50), steady.at(99), cancels.at(99), burst, bare)],
     )
     targets.at_most("Webhook p99 / cancel's", steady.at(99) / cancels.at(99), 5)
-    targets.at_least("Webhook burst / bare loop", burst.rate / bare, 0.5)
+    targets.at_least("Webhook burst / bare loop", ratio, 0.5)
 
 
 async def _arrivals(http: aiohttp.ClientSession, expected: int) -> list[tuple[float, Any]]:
