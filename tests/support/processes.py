@@ -1,12 +1,15 @@
 """orderclock as it is deployed: separate processes, set up through the environment."""
 
+import asyncio
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 
+from app.db.migrate import migrate
 from tests.support.servers import ROOT, Child, free_port
 
 API_KEY = "full-key-for-tests-0123456789"
@@ -109,9 +112,9 @@ class Deployment:
         )
 
     def migrate(self):
-        done = self.run("migrate")
-        if done.returncode != 0:
-            raise RuntimeError(f"migrate failed:\n{done.stdout}{done.stderr}")
+        """In this process, which spares a start. In a thread, since a loop may be running here."""
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, migrate(self.database_url)).result()
 
     def serve(self, **settings):
         return self._start("serve", 1, settings)[0]
