@@ -48,7 +48,7 @@ class Admins:
             self._urls.append(url)
         raise Outage(f"no XXL-JOB admin took the {action} ({'; '.join(failures)})")
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._outbound.close()
 
     async def _post(self, url: str, body: object) -> str | None:

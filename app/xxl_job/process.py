@@ -8,7 +8,6 @@ from contextlib import aclosing
 import structlog
 
 from app.api.apps import worker_app
-from app.db.shares import SilenceWatch
 from app.loops import Supervisor
 from app.process import _Server
 from app.service import open_service
@@ -43,8 +42,7 @@ async def run_executor(settings: Settings, own: ExecutorSettings, listener: sock
 
         callbacks = Callbacks(admins)
         executor = Executor(sweep_shard, callbacks.add)
-        loops = [callbacks, SilenceWatch(service.database), *service.timers.producer_loops()]
-        working = Supervisor(loops)
+        working = Supervisor([callbacks, *service.timers.producer_loops()])
         registered = Supervisor([Registration(admins, own.app_name, address)])
         app = worker_app(service, working)
         app.include_router(executor_routes(executor, callbacks, own.access_token))
