@@ -1,24 +1,26 @@
 # make run           set up and serve; pass options as in `make run ARGS="--port 9000"`
 # make example       set up and run the example shop, with a pretend provider
 # make test          set up and run the tests; ARGS goes to pytest
-# make test-all      also the tests marked slow, which need the package index or more servers
+# make test-all      also test-slow, which needs more servers, and test-brokers
 # make chaos         break things under load and check the promises; ARGS="--help" lists options
 # make bench         measure orderclock beside its peers; ARGS="--help" lists options
 # make lint          ruff, strict mypy and import-linter
 # make requirements  pin what pyproject.toml asks for; ARGS=--upgrade moves to the newest versions
 
-.PHONY: run example test test-slow test-all chaos bench lint requirements
+.PHONY: run example test test-slow test-brokers test-all test-servers chaos bench lint requirements
 
 # Tests start hundreds of processes, and without cached bytecode each would compile everything.
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 # Tests mostly wait, so several files run at once. ARGS=-n0 runs one at a time.
-PYTEST := $(BIN)/pytest --dist loadfile
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate
 SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium pgbouncer redis-7 redis-8 valkey maven npm prometheus
+GET_BROKERS := scripts/get-servers redis-server postgresql maven iproute2 rabbitmq-3 rabbitmq-4 && \
+	scripts/get-jars $(notdir $(wildcard tests/jvm/*))
 
 run: .venv/installed .venv/looked-for-redis
 	@PATH="$$PATH:$$PWD/.servers/bin" exec $(BIN)/orderclock serve $(ARGS)
@@ -32,11 +34,20 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	@scripts/get-servers $(SLOW_SERVERS)
-	$(PYTEST) -n 2 -m slow $(ARGS)
+	$(PYTEST) -n 2 -m "slow and not broker" $(ARGS)
 
-test-all: .venv/installed-dev
+# With no network, since some of these servers listen on every interface.
+test-brokers: .venv/installed-dev
+	@$(GET_BROKERS)
+	scripts/offline $(BIN)/pytest -m broker $(ARGS)
+
+# Two suites at a time: the brokers' tests mostly wait.
+test-all: .venv/installed-dev test-servers
+	@$(MAKE) --no-print-directory --jobs=2 test-slow test-brokers test
+
+test-servers:
 	@scripts/get-servers $(SLOW_SERVERS)
-	$(PYTEST) -n 2 $(ARGS)
+	@$(GET_BROKERS)
 
 chaos: .venv/installed-dev
 	@scripts/get-servers redis-server postgresql

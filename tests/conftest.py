@@ -10,6 +10,13 @@ pytest_plugins = [
     *(f"tests.support.brokers.{name}" for name in ("kafka", "rabbitmq", "rocketmq")),
 ]
 
+LONGEST_FILES = ("test_chaos.py", "test_bench.py", "test_install.py", "test_schemathesis.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no run ends with one process working alone."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
