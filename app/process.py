@@ -5,7 +5,7 @@ import gc
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from typing import Literal, cast
 
@@ -56,11 +56,14 @@ async def run_process(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
-    async with open_service(settings) as service, asyncio.TaskGroup() as tasks:
+    async with AsyncExitStack() as stack:
+        service = await stack.enter_async_context(open_service(settings))
         if role == "api":
             loops = service.api_loops()
         else:
             loops = [*service.worker_loops(), *delay_server_loops(service)]
+        # Only now, since a group would wrap the error of a start that fails.
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
         spreads = {"lateness": meters.lateness.unreported, "latency": meters.unreported_latency}
         heartbeat = Heartbeat(service.database, role, spreads)
         supervisor = Supervisor([*loops, heartbeat, SilenceWatch(service.database)])

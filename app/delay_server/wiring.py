@@ -3,7 +3,6 @@
 from app.brokers.registry import make_topics
 from app.delay_server.intake import Intake
 from app.delay_server.publisher import Publisher
-from app.errors import StartupError
 from app.events.webhooks.dispatcher import Dispatcher
 from app.loops import Loop
 from app.service import Service
@@ -15,11 +14,7 @@ def delay_server_loops(service: Service) -> list[Loop]:
     name, receiver = settings.delay_server, settings.topic_receiver
     if name is None or receiver is None:
         return []
-    try:
-        incoming, outgoing = make_topics(name, settings), make_topics(name, settings)
-    except StartupError as error:
-        # The caller's TaskGroup would wrap any other error, and print it as a traceback.
-        raise SystemExit(f"orderclock: {error}") from None
+    incoming, outgoing = make_topics(name, settings), make_topics(name, settings)
     return [
         Intake(incoming, service.registrar, service.tokens),
         Dispatcher(service.database, service.sequencer, receiver, Publisher(outgoing)),
