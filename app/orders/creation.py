@@ -87,16 +87,20 @@ class Registrar:
         return [
             Registered(order, True, order.created_at)
             if (order := new.pop(request.draft.id, None))
-            else self._explain(request, stored.get(request.draft.id), now)
+            else self._explain(request, stored.get(request.draft.id), now, allow_overdue)
             for request in requests
         ]
 
-    def _explain(self, request: _Request, stored: Order | None, now: int) -> _Result:
+    def _explain(
+        self, request: _Request, stored: Order | None, now: int, allow_overdue: bool
+    ) -> _Result:
         try:
             if stored is not None:
                 terms.check_repeat(stored, request.draft, now, request.keyed)
                 return Registered(stored, False, now)
-            terms.resolve_deadline(request.draft, now, now, self._ledger.holds)
+            deadline = request.draft.expires_at
+            if not (allow_overdue and deadline is not None and deadline <= now):
+                terms.resolve_deadline(request.draft, now, now, self._ledger.holds)
         except (Refused, Invalid) as refusal:
             return refusal
         return Collision("the order was neither stored nor refused")  # as behind an invalid twin
