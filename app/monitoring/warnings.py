@@ -41,7 +41,7 @@ def concerns(facts: Facts, timer_up: bool) -> Iterator[Concern]:
             text = f"The nightly {job} has not run for {_span(run.age_ms)}. Workers run it."
             yield Concern(f"{job}_missed", "warning", text)
     if not timer_up:
-        text = "Redis is away or full. Orders still end, by the sweeper, a little later."
+        text = "Redis or the timers' broker is away or full. Orders still end, a little later."
         yield Concern("timer_down", "warning", text)
     if failed := facts.webhooks.failed:
         text = f"{_many(failed, 'webhook')} out of retries. Mend the receiver, then replay."
