@@ -20,7 +20,7 @@ PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version
 	--no-header --no-annotate
 SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium pgbouncer redis-7 redis-8 valkey maven npm prometheus
 GET_BROKERS := scripts/get-servers redis-server postgresql maven iproute2 rabbitmq-3 rabbitmq-4 && \
-	scripts/get-jars $(notdir $(wildcard tests/jvm/*))
+	scripts/get-jars kafka rocketmq elasticjob xxl-job/2 xxl-job/3
 
 run: .venv/installed .venv/looked-for-redis
 	@PATH="$$PATH:$$PWD/.servers/bin" exec $(BIN)/orderclock serve $(ARGS)

@@ -68,7 +68,7 @@ async def run_process(
         heartbeat = Heartbeat(service.database, role, spreads)
         supervisor = Supervisor([*loops, heartbeat, SilenceWatch(service.database)])
         tasks.create_task(supervisor.run())
-        server = _Server((worker_app if role == "worker" else api_app)(service, supervisor))
+        server = Server((worker_app if role == "worker" else api_app)(service, supervisor))
         serving = tasks.create_task(server.serve([listener])) if listener else None
         gc.freeze()  # what is loaded by now stays, and collections that skip it are short
         gc.set_threshold(20_000)  # most objects of a batch are gone before any collection
@@ -84,7 +84,7 @@ async def run_process(
         supervisor.stop()
 
 
-class _Server(uvicorn.Server):
+class Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
         self._clients = Clients(connection_limit())
         config = uvicorn.Config(

@@ -9,7 +9,7 @@ import structlog
 
 from app.api.apps import worker_app
 from app.loops import Supervisor
-from app.process import _Server
+from app.process import Server
 from app.service import open_service
 from app.settings import Settings
 from app.upkeep.sweep import Shard, Swept, sweep
@@ -46,7 +46,7 @@ async def run_executor(settings: Settings, own: ExecutorSettings, listener: sock
         registered = Supervisor([Registration(admins, own.app_name, address)])
         app = worker_app(service, working)
         app.include_router(executor_routes(executor, callbacks, own.access_token))
-        server = _Server(app)
+        server = Server(app)
         for part in (working.run(), server.serve([listener]), registered.run()):
             tasks.create_task(part)
         log.info("started", role="xxl-job", app_name=own.app_name, address=address)
