@@ -9,11 +9,24 @@ import aiormq
 from aiormq.connection import TCPTransportFactory, TLSTransportFactory
 from yarl import URL
 
+Properties = aiormq.spec.Basic.Properties
+
 PERSISTENT = 2  # a delivery mode
 HEARTBEAT_SECONDS = 5  # after two or so without one, a frozen worker's messages go to another
 
 # It logs a traceback for each failure, for as long as an outage lasts. Loops log it once.
 logging.getLogger("aiormq").setLevel(logging.CRITICAL)
+
+
+def _read_what_can_be_read(properties: Properties, flags: int, data: bytes) -> None:
+    with suppress(ValueError, OverflowError, OSError):
+        _read_properties(properties, flags, data)
+
+
+# A property that the client can't decode, such as a binary correlation id or a timestamp in
+# microseconds, would end the connection at each delivery, and so stop the whole queue for good.
+_read_properties = Properties.unmarshal
+Properties.unmarshal = _read_what_can_be_read  # type: ignore[method-assign, assignment]
 
 
 class Client(aiormq.Connection):

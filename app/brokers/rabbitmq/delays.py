@@ -9,8 +9,8 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from aiormq import spec
-from aiormq.abc import AbstractChannel, ArgumentsType
+from aiormq import Channel, spec
+from aiormq.abc import ArgumentsType
 
 from app.brokers.rabbitmq.client import PERSISTENT
 from app.brokers.rabbitmq.inbox import Inbox
@@ -18,8 +18,10 @@ from app.brokers.rabbitmq.link import Link
 from app.delay.broker.base import Broker, Delayed, Message
 
 # Up to 48 days: the last that fits in 32 bits, which every release takes. A longer wait hops.
-RUNGS_MS = [500 << step for step in range(24)]
-PREFETCH = 10_000  # a worker holds what is due within the lowest rung, and what it is sending on
+RUNGS_MS = [2000 << step for step in range(22)]
+# Each hop ends at least this long before the deadline, since a burst takes seconds to pass through.
+LEAD_MS = 2000
+PREFETCH = 20_000  # a worker holds what is too near for a rung, and what it is sending on
 
 
 def make(url: str, installation: str) -> Broker:
@@ -27,7 +29,7 @@ def make(url: str, installation: str) -> Broker:
 
 
 class Ladder(Broker):
-    shortest_ms = RUNGS_MS[0]
+    shortest_ms = RUNGS_MS[0] + LEAD_MS
 
     def __init__(self, url: str, prefix: str) -> None:
         self._url = url
@@ -68,12 +70,12 @@ class Ladder(Broker):
     async def close(self) -> None:
         await asyncio.gather(self._link.close(), self._inbox.close())
 
-    async def _publish(self, messages: Sequence[Delayed], channel: AbstractChannel) -> None:
+    async def _publish(self, messages: Sequence[Delayed], channel: Channel) -> None:
         """Send them all before waiting for any confirm."""
         confirms = [
             channel.basic_publish(
                 body,
-                routing_key=self._queues[bisect_right(RUNGS_MS, wait_ms)],
+                routing_key=self._queues[bisect_right(RUNGS_MS, wait_ms - LEAD_MS)],
                 properties=spec.Basic.Properties(delivery_mode=PERSISTENT),
                 mandatory=True,
                 wait=False,
@@ -82,7 +84,7 @@ class Ladder(Broker):
         ]
         await asyncio.gather(*confirms)
 
-    async def _declare(self, channel: AbstractChannel) -> dict[str, int]:
+    async def _declare(self, channel: Channel) -> dict[str, int]:
         """Make whichever queues are missing, and count the messages in them all."""
         depths = {"ready": await self._declare_ready(channel), "delayed": 0}
         for queue, ttl in self._rungs.items():
@@ -95,9 +97,9 @@ class Ladder(Broker):
             depths["delayed"] += declared.message_count or 0
         return depths
 
-    async def _declare_ready(self, channel: AbstractChannel) -> int:
+    async def _declare_ready(self, channel: Channel) -> int:
         return (await channel.queue_declare(self._ready, durable=True)).message_count or 0
 
-    async def _delete(self, channel: AbstractChannel) -> None:
+    async def _delete(self, channel: Channel) -> None:
         for queue in self._queues:
             await channel.queue_delete(queue)

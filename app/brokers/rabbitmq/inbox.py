@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
-from aiormq.abc import AbstractChannel, DeliveredMessage
+from aiormq import Channel
+from aiormq.abc import DeliveredMessage
 
 from app.brokers.rabbitmq.link import Link, Work
 from app.loops import Bell
@@ -31,7 +32,7 @@ class Inbox:
     async def close(self) -> None:
         await self._link.close()
 
-    async def _subscribe(self, channel: AbstractChannel) -> None:
+    async def _subscribe(self, channel: Channel) -> None:
         arrived = self._arrived = []  # what a lost channel left here has gone back to the queue
 
         async def keep(delivery: DeliveredMessage) -> None:
@@ -42,7 +43,7 @@ class Inbox:
         await channel.basic_qos(prefetch_count=self._prefetch)
         await channel.basic_consume(self._queue, keep)
 
-    async def _take(self, limit: int, channel: AbstractChannel) -> list[DeliveredMessage]:
+    async def _take(self, limit: int, channel: Channel) -> list[DeliveredMessage]:
         if not self._arrived:
             await self._bell.wait(WAIT_SECONDS)
         if channel.is_closed:
@@ -54,7 +55,7 @@ class Inbox:
         return taken
 
 
-async def _acknowledge(deliveries: Sequence[DeliveredMessage], _: AbstractChannel) -> None:
+async def _acknowledge(deliveries: Sequence[DeliveredMessage], _: Channel) -> None:
     """One by one, since a message between two of these may still be in hand."""
     for each in deliveries:
         await each.channel.basic_ack(each.delivery_tag or 0, wait=each is deliveries[-1])

@@ -6,9 +6,9 @@ caller, and a loop would take that for a shutdown.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-import aiormq
+from aiormq import Channel, DeliveryError
 from aiormq.abc import AbstractChannel
 from yarl import URL
 
@@ -16,7 +16,7 @@ from app.brokers.base import BrokerDown
 from app.brokers.rabbitmq.client import Client, explain
 
 T = TypeVar("T")
-Work = Callable[[AbstractChannel], Awaitable[T]]
+Work = Callable[[Channel], Awaitable[T]]
 
 CALL_SECONDS = 4.0
 GOODBYE_SECONDS = 0.3
@@ -56,7 +56,7 @@ class _Line:
 
     def __init__(self, client: Client, prepare: Work[object] | None) -> None:
         self.client = client
-        self._channel: AbstractChannel | None = None
+        self._channel: Channel | None = None
         self._cause: str | None = None
         self._opening = _start(self._open(prepare))
 
@@ -82,7 +82,7 @@ class _Line:
             raise self._down(self.cut())
         if (error := job.exception()) is None:
             return job.result()
-        if type(error) is aiormq.DeliveryError:  # one message was refused, and the rest may pass
+        if type(error) is DeliveryError:  # one message was refused, and the rest may pass
             raise self._down(explain(error))
         raise self._down(self.cut(explain(error)))
 
@@ -101,10 +101,10 @@ class _Line:
             self.cut()
         await asyncio.wait([self._opening], timeout=GOODBYE_SECONDS)
 
-    async def _open(self, prepare: Work[object] | None) -> AbstractChannel:
+    async def _open(self, prepare: Work[object] | None) -> Channel:
         async with asyncio.timeout(2 * CALL_SECONDS):  # for when no caller has stayed to cut it
             await self.client.connect()
-            channel = await self.client.channel(frame_buffer_size=0)
+            channel = cast(Channel, await self.client.channel(frame_buffer_size=0))
             if prepare is not None:
                 await prepare(channel)
         self._channel = channel

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-from aiormq import ChannelNotFoundEntity, spec
-from aiormq.abc import AbstractChannel, DeliveredMessage
+from aiormq import Channel, ChannelNotFoundEntity, spec
+from aiormq.abc import DeliveredMessage
 
 from app.brokers.base import Letter, TopicNames, Topics
 from app.brokers.rabbitmq.client import PERSISTENT
@@ -47,7 +47,7 @@ class Queues(Topics):
     async def close(self) -> None:
         await asyncio.gather(self._link.close(), self._inbox.close())
 
-    async def _declare_missing(self, channel: AbstractChannel) -> None:
+    async def _declare_missing(self, channel: Channel) -> None:
         """Look first: declaring a queue that the shop made with other arguments would fail."""
         for queue in self.names:
             probe = await channel.connection.channel(publisher_confirms=False)
