@@ -1,1 +1,1 @@
-"""RocketMQ."""
+"""RocketMQ 5, through the gRPC port of its proxy."""
