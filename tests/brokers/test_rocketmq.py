@@ -81,7 +81,7 @@ def bodies(messages):
 
 async def test_two_installations_never_take_each_others_timers(rocketmq, connect):
     busy, quiet = connect(rocketmq.url), connect(rocketmq.url)
-    many = [Delayed(b"busy %03d" % number, 0) for number in range(300)]
+    many = [Delayed(b"busy %03d" % number, 0) for number in range(1000)]
     await busy.send(many)
     await quiet.send([Delayed(b"quiet", 0)])
     assert bodies(await take(quiet)) == [b"quiet"]

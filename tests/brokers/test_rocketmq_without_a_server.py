@@ -1,4 +1,4 @@
-"""RocketMQ's URLs, the sums behind its delays, and what loading its protocol leaves undone."""
+"""RocketMQ's URLs, its delays and parcels, and what loading its protocol leaves undone."""
 
 import math
 import subprocess
@@ -8,6 +8,7 @@ import pytest
 
 from app.brokers.rocketmq.address import check_rocketmq_url, parse_address
 from app.brokers.rocketmq.delays import LEVELS_MS, SHORTEST_MS, level_delay, make, timed_delay
+from app.brokers.rocketmq.parcels import emptied_by, pack, unpack
 from app.errors import StartupError
 from app.times import DAY
 from tests.support.servers import ROOT
@@ -73,6 +74,24 @@ def test_a_chain_of_levels_reaches_any_deadline_and_never_passes_it():
             hops += 1
         assert 1000 <= wait < SHORTEST_MS
         assert hops <= 90 * 12 + 12
+
+
+def test_only_timers_of_one_second_share_a_parcel_which_goes_at_the_earliest():
+    timers = [(b"a", 6000), (b"b", 5001), (b"c", 6001), (b"d", None), (b"e", 5000)]
+    sent = {at: [each.body for each in unpack(parcel, "receipt")] for parcel, at in pack(timers)}
+    assert sent == {5001: [b"a", b"b"], 6001: [b"c"], None: [b"d"], 5000: [b"e"]}
+
+
+def test_a_parcel_is_settled_with_its_last_timer_and_not_before():
+    [(parcel, _)] = pack([(b"same", None)] * 3)
+    first, second, third = unpack(parcel, "receipt")
+    assert emptied_by([first, third, first]) == set()
+    assert emptied_by([second]) == {"receipt"}
+
+
+@pytest.mark.parametrize("junk", [b"junk", b"\x90", b"\x91\x01", b"\xdd\xff"])
+def test_a_message_that_is_no_parcel_can_be_settled(junk):
+    assert emptied_by(unpack(junk, "receipt")) == {"receipt"}
 
 
 def test_loading_the_protocol_runs_none_of_the_official_client(tmp_path):

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from app.brokers.rocketmq.address import Address, parse_address
 from app.brokers.rocketmq.client import Client, for_each
 from app.brokers.rocketmq.consumer import Consumer
+from app.brokers.rocketmq.parcels import Timed, emptied_by, pack, unpack
 from app.brokers.rocketmq.topic import Topic
 from app.delay.broker.base import Broker, Delayed, Message
 
@@ -61,18 +62,22 @@ class Delays(Broker):
     async def send(self, messages: Sequence[Delayed]) -> None:
         now = int(time.time() * 1000)
 
-        async def send_one(message: Delayed) -> None:
+        def timed(message: Delayed) -> Timed:
             delay = self._delay(message.wait_ms, self._longest_ms)
-            at_ms = None if delay is None else now + delay
-            await self._topic.send(message.body, {}, at_ms, tag=self._tag)
+            return message.body, None if delay is None else now + delay
 
-        await for_each(messages, send_one)
+        async def send_parcel(parcel: Timed) -> None:
+            body, at_ms = parcel
+            await self._topic.send(body, {}, at_ms, tag=self._tag)
+
+        await for_each(pack(map(timed, messages)), send_parcel)
 
     async def receive(self) -> Sequence[Message]:
-        return [Message(each.body, receipt) for each, receipt in await self._consumer.receive()]
+        parcels = await self._consumer.receive()
+        return [timer for parcel, receipt in parcels for timer in unpack(parcel.body, receipt)]
 
     async def settle(self, messages: Sequence[Message]) -> None:
-        await self._consumer.settle(message.receipt for message in messages)
+        await self._consumer.settle(emptied_by(messages))
 
     async def hang_up(self) -> None:
         await self._consumer.hang_up()
