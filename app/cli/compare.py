@@ -28,7 +28,7 @@ def compare(
     burst: Annotated[int, typer.Option(min=1, max=200_000, help="Orders due at once.")] = 10_000,
     far: Annotated[
         int, typer.Option(min=0, max=1_000_000, help="Timers that wait behind the steady run.")
-    ] = 20_000,
+    ] = 10_000,
     patience: Annotated[
         int, typer.Option(min=1, max=300, help="Seconds to wait for a timer that is late.")
     ] = 5,

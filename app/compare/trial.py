@@ -61,11 +61,12 @@ class Trial:
         )
 
     async def _warm_up(self, worker: Child) -> None:
-        """See that the timer fires at all, and learn how long placing takes."""
-        ended = await self._shop.wait_for(await self._shop.place(BATCH, 1), WARM_UP_SECONDS)
-        worker.check_alive()
-        if not ended.lateness:
-            raise Outage(f"no timer fired within {WARM_UP_SECONDS} s: see the log on stderr")
+        """See that the timer fires at all, and learn how long placing takes once it is warm."""
+        for count in (100, BATCH):
+            ended = await self._shop.wait_for(await self._shop.place(count, 1), WARM_UP_SECONDS)
+            worker.check_alive()
+            if not ended.lateness:
+                raise Outage(f"no timer fired within {WARM_UP_SECONDS} s: see the log on stderr")
 
     async def _crash(self, victim: Child, successor: Child) -> Ended:
         """Kill a worker, and keep from the next what the timer had been given once already."""
