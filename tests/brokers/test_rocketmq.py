@@ -89,6 +89,16 @@ async def test_two_installations_never_take_each_others_timers(rocketmq, connect
     assert not await quiet.receive()
 
 
+async def test_a_timer_that_arrives_as_a_poll_starts_does_not_wait_for_the_poll_to_end(
+    rocketmq, connect
+):
+    broker = connect(rocketmq.url)
+    await broker.send([Delayed(b"first", 0)])
+    await take(broker)
+    for _ in range(60):  # about one in twenty meets the race, and a poll lasts 5 s
+        await asyncio.gather(broker.send([Delayed(b"x", 0)]), take(broker, seconds=4))
+
+
 async def test_a_missing_or_unfit_topic_is_named_with_the_command_that_makes_it(rocketmq, connect):
     rocketmq.create_topic("ordinary")
     for name in ("ordinary", "missing"):

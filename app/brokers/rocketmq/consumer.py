@@ -1,7 +1,7 @@
 """Receiving from a topic in a group. A broker hides what it hands out, until the receipt lapses.
 
 A poll waits 5 s at least, and what it finds after being cancelled comes back seconds late. So polls
-run in the background, one for each broker, and outlast the `receive` that started them.
+run in the background, at every broker, and outlast the `receive` that started them.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ BATCH = 32  # the most that a broker hands out
 POLL_SECONDS = 5  # the least that a proxy allows
 HIDDEN_SECONDS = 10  # likewise
 WAIT_SECONDS = 0.2
+SECOND_POLL_AFTER = 0.15
 RENEW_SECONDS = 30.0  # a proxy forgets a consumer after two minutes
 HAND_BACK_SECONDS = 1.0
 
@@ -42,7 +43,7 @@ class Consumer:
         self._brokers: dict[str, str] = {}
         self._renew_at = 0.0
         self._known_to: set[str] = set()  # proxies
-        self._polls: dict[str, asyncio.Task[Received]] = {}
+        self._polls: dict[asyncio.Task[Received], tuple[str, float]] = {}  # where, and since when
         self._unsettled: set[Receipt] = set()
 
     async def receive(self) -> Received:
@@ -51,13 +52,16 @@ class Consumer:
             self._renew_at = time.monotonic() + RENEW_SECONDS
             self._known_to.clear()
         for broker, proxy in self._brokers.items():
-            if broker not in self._polls:
-                self._polls[broker] = asyncio.create_task(self._poll(broker, proxy))
-        polls = self._polls
-        await asyncio.wait(polls.values(), timeout=WAIT_SECONDS, return_when="FIRST_COMPLETED")
-        oldest = next((broker for broker, poll in polls.items() if poll.done()), None)
+            if self._needs_poll(broker):
+                poll = asyncio.create_task(self._poll(broker, proxy))
+                self._polls[poll] = broker, time.monotonic()
+        await asyncio.wait(self._polls, timeout=WAIT_SECONDS, return_when="FIRST_COMPLETED")
+        oldest = next((poll for poll in self._polls if poll.done()), None)
+        if oldest is None:
+            return []
+        del self._polls[oldest]
         try:
-            return [] if oldest is None else polls.pop(oldest).result()
+            return oldest.result()
         except BrokerDown:
             self._renew_at = 0.0  # a proxy that has started again knows no consumer
             raise
@@ -80,13 +84,18 @@ class Consumer:
     async def hang_up(self) -> None:
         """Stop polling, and cut short the hiding of what is unsettled."""
         polls, self._polls = self._polls, {}
-        for poll in polls.values():
+        for poll in polls:
             poll.cancel()
-        await asyncio.gather(*polls.values(), return_exceptions=True)
+        await asyncio.gather(*polls, return_exceptions=True)
         unsettled, self._unsettled = self._unsettled, set()
         with suppress(BrokerDown, TimeoutError):
             async with asyncio.timeout(HAND_BACK_SECONDS):
                 await for_each(unsettled, self._hand_back)
+
+    def _needs_poll(self, broker: str) -> bool:
+        """A poll sleeps through a message that arrives just as it starts, so a second follows."""
+        ages = [time.monotonic() - since for at, since in self._polls.values() if at == broker]
+        return not ages or (len(ages) == 1 and ages[0] >= SECOND_POLL_AFTER)
 
     async def _poll(self, broker: str, proxy: str) -> Received:
         if proxy not in self._known_to:

@@ -48,7 +48,8 @@ _LOG_ERRORS = """
 
 @pytest.fixture(scope="session")
 def rocketmq(tmp_path_factory):
-    with RocketMQ(tmp_path_factory.mktemp("rocketmq"), longest_delay=2, brokers=2) as server:
+    options = {"longest_delay": 2, "brokers": 2, "reviveInterval": 200}  # redelivers sooner
+    with RocketMQ(tmp_path_factory.mktemp("rocketmq"), **options) as server:
         yield server
 
 
@@ -63,11 +64,18 @@ class RocketMQ(Child):
     `longest_delay` is in seconds; left out, it is RocketMQ's day. `levels` turns timed messages
     into delay levels. `login` is an access key and a secret, which the proxy then demands, over
     TLS. A proxy in `local` mode has one broker, and creates no group unasked. Topics and letters
-    go to the first broker, unless a call names another.
+    go to the first broker, unless a call names another. `settings` go to the brokers.
     """
 
     def __init__(
-        self, directory, longest_delay=None, levels=False, login=None, local=False, brokers=1
+        self,
+        directory,
+        longest_delay=None,
+        levels=False,
+        login=None,
+        local=False,
+        brokers=1,
+        **settings,
     ):
         self._directory = Path(directory).resolve()
         super().__init__(self._directory / "rocketmq.log")
@@ -102,6 +110,7 @@ class RocketMQ(Child):
             "autoCreateTopicEnable": False,
             "enableMixedMessageType": levels,
             **_SMALL_STORE,
+            **settings,
         }
         self._root, self._options = "rocketmq://", {}
         if longest_delay:
@@ -117,6 +126,7 @@ class RocketMQ(Child):
         try:
             self.start()
             self.create_topic(TIMERS_TOPIC, "MIXED" if self._levels else "DELAY")
+            self._warm_up()
         except BaseException:
             self.kill()
             raise
@@ -222,6 +232,16 @@ class RocketMQ(Child):
         """A broker registers when its permission is set. By itself it would take 10 s to retry."""
         self._ask(remoting.CONFIGURE, b"brokerPermission=6")
         return self._is_routed("DefaultCluster", 0)
+
+    def _warm_up(self):
+        """On a busy machine, a proxy's first call takes longer than orderclock waits."""
+        from app.brokers.rocketmq.protocol import calls, grpc, stubs
+
+        options = [("grpc.enable_http_proxy", 0)]
+        with grpc.insecure_channel(f"127.0.0.1:{self.port}", options) as channel:
+            request = calls.QueryRouteRequest(topic={"name": TIMERS_TOPIC})
+            headers = [("x-mq-client-id", "warm-up")]
+            stubs.MessagingServiceStub(channel).QueryRoute(request, timeout=30, metadata=headers)
 
     def _write_broker_settings(self, port):
         name = f"broker-{port}"
