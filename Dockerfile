@@ -7,7 +7,8 @@ RUN /opt/orderclock/bin/pip install --no-cache-dir --requirement requirements.tx
 COPY pyproject.toml README.md ./
 COPY app app
 COPY migrations migrations
-RUN /opt/orderclock/bin/pip install --no-cache-dir --no-deps .
+ARG EXTRAS=
+RUN /opt/orderclock/bin/pip install --no-cache-dir --constraint requirements.txt ".[$EXTRAS]"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --user-group --no-create-home orderclock \

@@ -11,7 +11,6 @@ import structlog
 import typer
 import uvloop
 
-from app.delay.keyspace.private import switch_on_notifications
 from app.embedded.key import key_file, read_or_make_key
 from app.embedded.redis import private_redis
 from app.errors import StartupError
@@ -40,8 +39,6 @@ def serve(host: Host = HOST, port: Port = PORT) -> None:
         _migrate(settings)
         if _lacks_redis(settings):
             settings.redis_url = stack.enter_context(private_redis(settings.data_dir))
-            if settings.redis_url and settings.timer == "keyspace":
-                switch_on_notifications(settings.redis_url)
         _fall_back_to_heap(settings, "no redis-server or valkey-server is on PATH")
         uvloop.run(run_process("serve", settings, listener, lambda: _greet(listener, shown_key)))
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from app.brokers.registry import make_broker
 from app.compare.parts import Chosen, only
 from app.delay.keyspace.keys import check_not_cluster
-from app.delay.keyspace.private import switch_on_notifications
 from app.delay.keyspace.subscription import SWITCH_ON, NotificationsOff, check_notifications
 from app.delay.redis.queue import Queue
 from app.embedded.redis import private_redis
@@ -24,7 +23,7 @@ def choose_settings(timer: str, settings: Settings, stack: AsyncExitStack) -> Ch
             raise StartupError(f"{PREFIX}{timer.upper()}_URL is not set")
         return {"timer": timer, f"{timer}_url": url}
     if timer in ("redis", "keyspace"):
-        url = settings.redis_url or _private_redis(timer, stack)
+        url = settings.redis_url or _private_redis(stack)
         if timer == "keyspace":
             try:
                 check_not_cluster(url)
@@ -56,12 +55,10 @@ async def reach(chosen: Chosen, installation: str) -> None:
             await queue.close()
 
 
-def _private_redis(timer: str, stack: AsyncExitStack) -> str:
+def _private_redis(stack: AsyncExitStack) -> str:
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="orderclock-compare-"))
     if (url := stack.enter_context(private_redis(Path(folder)))) is None:
         raise StartupError(
             f"{PREFIX}REDIS_URL is not set, and no redis-server or valkey-server is on PATH"
         )
-    if timer == "keyspace":
-        switch_on_notifications(url)
     return url

@@ -105,6 +105,7 @@ def _running_server(program: str, folder: Path, group: int) -> Iterator[None]:
         "save": "",
         "appendonly": "no",
         "maxmemory-policy": "noeviction",
+        "notify-keyspace-events": "Ex",  # for the keyspace timer
     }
     log = folder / "redis.log"
     with log.open("wb") as output:

@@ -11,7 +11,7 @@ import pytest
 from app.brokers.base import BrokerDown
 from app.brokers.rabbitmq import delays, link
 from app.db.connect import read_installation
-from app.delay.broker import refill
+from app.delay import refill
 from app.delay.broker.base import Delayed
 from app.times import DAY
 from tests.support.brokers.rabbitmq import PASSWORD

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from app.delay.alarm import Alarm
 from app.delay.base import Claim, Source, Timers
 from app.delay.broker.base import Broker, Message
-from app.delay.broker.refill import Refill
-from app.delay.broker.relay import Relay, read_timer
+from app.delay.broker.relay import BATCH, Relay, read_timer
 from app.delay.clock import Clock
 from app.delay.heap import Heap
+from app.delay.refill import Refill
 from app.errors import Outage
 from app.loops import Loop
 
@@ -31,7 +31,8 @@ class BrokerTimers(Timers):
         self._source = source
         self._clock = Clock(source)
         self._relay = Relay(broker, self._clock)
-        self._refill = Refill(self._relay, source)
+        self._refill = Refill(source, self._add_later, lambda: self._relay.backlog <= BATCH)
+        self._refill.suspect()  # the last to run may have died before sending, or used no broker
         self._receiver = _Receiver(self, broker)
         self._alarm = Alarm(self._wait_ms, self.due)
         self._heap = Heap()
@@ -101,6 +102,9 @@ class BrokerTimers(Timers):
                 self._keep(message, *timer)
             else:
                 self._relay.retire(message)
+
+    async def _add_later(self, timers: Mapping[str, int]) -> None:
+        self._relay.add(timers)
 
     def _keep(self, message: Message, id_: str, due_at: int) -> None:
         """Hold a timer that is nearly due, and send any other on. Of two copies, one will do."""

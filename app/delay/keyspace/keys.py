@@ -3,15 +3,13 @@
 import asyncio
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from importlib.resources import files
 from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
-from app.delay.base import TimersDown
 from app.delay.redis.address import make_client
-from app.delay.redis.queue import bounded
+from app.delay.redis.queue import bounded, close_client
 
 BATCH = 1000
 
@@ -78,11 +76,7 @@ class ExpiringKeys:
                     await self.client.delete(*found)
 
     async def close(self) -> None:
-        manager = getattr(self.client.connection_pool, "sentinel_manager", None)
-        for client in (self.client, *(manager.sentinels if manager else ())):
-            with suppress(TimersDown):
-                async with bounded():
-                    await client.aclose()
+        await close_client(self.client)
 
 
 def _in_batches(ids: Iterable[str]) -> Iterator[list[str]]:

@@ -4,8 +4,8 @@ import structlog
 
 from app.delay.base import TimersDown
 from app.delay.keyspace.keys import ExpiringKeys
-from app.delay.keyspace.reload import Reload
 from app.delay.keyspace.subscription import SWITCH_ON, NotificationsOff, Subscription
+from app.delay.refill import Refill
 from app.loops import Bell, Every, Loop
 
 log = structlog.get_logger()
@@ -16,12 +16,12 @@ MOST_FIRED = 50_000  # past this Redis keeps the rest, and hangs up if they are 
 
 
 class Listener(Loop):
-    def __init__(self, keys: ExpiringKeys, reload: Reload, due: Bell) -> None:
+    def __init__(self, keys: ExpiringKeys, refill: Refill, due: Bell) -> None:
         super().__init__("expiry-listener")
         self.fired: dict[str, None] = {}  # oldest first
         self.working = True
         self._keys = keys
-        self._reload = reload
+        self._refill = refill
         self._due = due
         self._subscription: Subscription | None = None
         self._time_to_prove = Every(PROVE_EVERY)
@@ -52,7 +52,7 @@ class Listener(Loop):
         if self._subscription is None:
             self._subscription = Subscription(self._keys, self._fire)
             await self._subscription.open()
-            self._reload.everything()  # only now, or a key could expire unheard once more
+            self._refill.everything()  # only now, or a key could expire unheard once more
         elif self._time_to_prove():
             await self._subscription.prove()
         else:

@@ -10,8 +10,8 @@ from itertools import islice
 from app.delay.base import Claim, Source, Timers, TimersDown
 from app.delay.keyspace.keys import ExpiringKeys
 from app.delay.keyspace.listener import Listener
-from app.delay.keyspace.reload import Reload
 from app.delay.redis.sender import Sender
+from app.delay.refill import Refill
 from app.loops import Loop
 
 PING_SECONDS = 0.25
@@ -22,8 +22,8 @@ class KeyspaceTimers(Timers):
         super().__init__()
         self._keys = keys
         self._sender = Sender(keys)
-        self._reload = Reload(keys, source)
-        self._listener = Listener(keys, self._reload, self.due)
+        self._refill = Refill(source, keys.add)
+        self._listener = Listener(keys, self._refill, self.due)
         self._claimed: set[str] = set()
 
     def add(self, timers: Mapping[str, int]) -> None:
@@ -53,7 +53,7 @@ class KeyspaceTimers(Timers):
         return (self._sender,)
 
     def worker_loops(self) -> Sequence[Loop]:
-        return (self._listener, self._reload)
+        return (self._listener, self._refill)
 
     @property
     def working(self) -> bool:
@@ -67,7 +67,7 @@ class KeyspaceTimers(Timers):
         return self.working
 
     def report_lost(self) -> None:
-        self._reload.suspect()
+        self._refill.suspect()
 
     async def discard(self) -> None:
         await self._keys.discard()

@@ -104,11 +104,7 @@ class Queue:
             await self.client.delete(self.keys.filled)
 
     async def close(self) -> None:
-        manager = getattr(getattr(self.client, "connection_pool", None), "sentinel_manager", None)
-        for client in (self.client, *(manager.sentinels if manager else ())):
-            with suppress(TimersDown):
-                async with bounded():
-                    await client.aclose()
+        await close_client(self.client)
 
     async def _call(self, script: str, shard: int, *arguments: str | int) -> Any:
         return await self._run(script, self.keys.shards[shard].all, arguments)
@@ -130,6 +126,14 @@ class Queue:
             for shard, members in by_shard.items()
             for start in range(0, len(members), BATCH)
         ]
+
+
+async def close_client(client: Any) -> None:
+    manager = getattr(getattr(client, "connection_pool", None), "sentinel_manager", None)
+    for each in (client, *(manager.sentinels if manager else ())):
+        with suppress(TimersDown):
+            async with bounded():
+                await each.aclose()
 
 
 @asynccontextmanager
