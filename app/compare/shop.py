@@ -41,8 +41,9 @@ class Ended(NamedTuple):
 
 
 class Shop:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, head_start_ms: int = 0) -> None:
         self._parts = parts
+        self._head_start_ms = head_start_ms
         self._database = parts.ledger.database
         self._registrar = Registrar(parts.ledger)
         self._ms_for_one = 0.0
@@ -57,10 +58,10 @@ class Shop:
         """Place orders that fall due at these offsets from a moment by which all are placed."""
         for caution in (1.5, 4, 10):
             lead_ms = int(caution * (NOTICE_MS + self._ms_for_one * len(offsets)))
-            start = await self._database.now() + lead_ms
+            start = await self._database.now() + lead_ms + self._head_start_ms
             try:
                 placed = await self._place([Deadline(expires_at=start + ms) for ms in offsets])
-                if await self._database.now() <= start - NOTICE_MS:
+                if await self._database.now() <= start - NOTICE_MS - self._head_start_ms:
                     return placed
             except Invalid:  # a deadline had passed already
                 pass

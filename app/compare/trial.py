@@ -17,6 +17,7 @@ from app.times import END_OF_TIME, HOUR, SECOND
 
 WARM_UP_SECONDS = 30
 IDLE_SECONDS = 3.0
+THROUGH_A_BROKER_MS = 4000  # a nearer timer would skip its delays, and wait in the worker
 SLOWEST_BURST = 1000  # orders a second: a burst is waited for that much longer than other runs
 
 
@@ -25,7 +26,7 @@ class Trial:
         self._chosen = chosen
         self._parts = parts
         self._load = load
-        self._shop = Shop(parts)
+        self._shop = Shop(parts, THROUGH_A_BROKER_MS if chosen["timer"] in BROKERS else 0)
 
     async def run(self, stack: AsyncExitStack) -> Figures:
         load, shop = self._load, self._shop
