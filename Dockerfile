@@ -7,8 +7,10 @@ RUN /opt/orderclock/bin/pip install --no-cache-dir --requirement requirements.tx
 COPY pyproject.toml README.md ./
 COPY app app
 COPY migrations migrations
+# Brokers' clients, as in kafka,rabbitmq. With none the brackets go too, since pip refuses ".[]".
 ARG EXTRAS=
-RUN /opt/orderclock/bin/pip install --no-cache-dir --constraint requirements.txt ".[$EXTRAS]"
+RUN /opt/orderclock/bin/pip install --no-cache-dir --constraint requirements.txt \
+    ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --user-group --no-create-home orderclock \
