@@ -3,7 +3,10 @@
 # For Prometheus and Grafana too, see docs/monitoring.md.
 
 x-orderclock: &orderclock
-  build: .
+  build:
+    context: .
+    args:
+      EXTRAS: ${EXTRAS:-}
   env_file:
     - path: .env
       required: false

@@ -55,7 +55,7 @@ def audit(as_json: AsJson = False) -> None:
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check the connections, schema, clocks, Redis's settings and workers, and say what to do."""
+    """Check the connections, schema, clocks, timers and workers, and say what to do."""
     from app.upkeep.doctor import Finding, examine
 
     try:

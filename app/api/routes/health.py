@@ -35,7 +35,7 @@ async def check_health(call: Call) -> Response:
     openapi_extra=keyless("database_unavailable"),
 )
 async def check_readiness(call: Call) -> Response:
-    """The database answers. Redis being down is reported, and the process is still ready."""
+    """The database answers. With the timers' server down, it says so and is still ready."""
     try:
         with call.admission.probes.place():
             await asyncio.wait_for(call.service.database.now(), DATABASE_SECONDS)
