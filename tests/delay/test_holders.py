@@ -31,3 +31,12 @@ def test_a_timer_fires_once_never_early_and_within_a_tick(make, tick, steps):
             assert model.pop(holder.pop()) <= now
         assert len(holder) == len(model)
         assert all(now + wait < due_at + tick for due_at in model.values())
+
+
+def test_a_heap_gives_timers_with_one_due_time_in_the_order_that_they_came():
+    heap = Heap()
+    for id_ in "cadb":
+        heap.put(id_, 5)
+    heap.put("e", 4)
+
+    assert [heap.pop() for _ in range(5)] == list("ecadb")
