@@ -7,7 +7,8 @@ import pytest
 from app.delay.base import TimersDown
 from app.delay.redis import rebuild
 from app.delay.redis.rebuild import Rebuilder
-from tests.support.topologies import RedisCluster
+from tests.support.servers import free_port
+from tests.support.topologies import RedisCluster, SentinelGroup
 from tests.support.waiting import eventually
 
 
@@ -63,3 +64,14 @@ async def test_timers_are_reloaded_after_any_node_of_a_cluster_fails_over(
         cluster.fail_over(next(node for node in cluster.masters() if not node.ask("DBSIZE")))
 
     assert await reloads_after(fail_over, make_queue(cluster.url), truth)
+
+
+@pytest.mark.slow
+async def test_a_sentinel_that_is_away_while_many_calls_connect_is_not_forgotten(
+    tmp_path, make_queue
+):
+    with SentinelGroup(tmp_path) as group:
+        queue = make_queue(group.url.replace("://", f"://127.0.0.1:{free_port()},"))
+        await asyncio.gather(*(queue.promote_due(0) for _ in range(8)))
+        known = queue.client.connection_pool.sentinel_manager.sentinels
+        assert len(set(map(id, known))) == len(group.sentinels) + 1

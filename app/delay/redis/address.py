@@ -1,5 +1,6 @@
 """Turning a Redis URL into a client whose timeouts, retries and pool size are all explicit."""
 
+import asyncio
 import logging
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -64,12 +65,24 @@ def make_client(url: str) -> Client:
         key: given.pop(f"sentinel_{key}", None) for key in ("username", "password")
     }
     certificates = {key: value for key, value in given.items() if key.startswith("ssl_")}
-    sentinel = Sentinel(
+    sentinel = _Sentinels(
         _addresses(hosts, 26379),
         sentinel_kwargs=options | login_to_sentinels | certificates | {"ssl": tls},
     )
     master: Redis = sentinel.master_for(unquote(name), db=int(db or 0), ssl=tls, **options | given)
     return master
+
+
+class _Sentinels(Sentinel):
+    """redis-py reorders its list as it looks, and two looks at once can drop a sentinel from it."""
+
+    def __init__(self, addresses: list[tuple[str, int]], sentinel_kwargs: dict[str, Any]) -> None:
+        super().__init__(addresses, sentinel_kwargs=sentinel_kwargs)
+        self._turn = asyncio.Lock()
+
+    async def discover_master(self, service_name: str) -> Any:
+        async with self._turn:
+            return await super().discover_master(service_name)
 
 
 def _addresses(hosts: str, default_port: int) -> list[tuple[str, int]]:
