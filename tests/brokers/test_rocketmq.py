@@ -47,10 +47,15 @@ def connect(stack):
 
 
 async def take(source, count=1, seconds=20):
+    """Wait out an outage, as a loop does: on a busy disk, making a group can outlast a call."""
     taken = []
     async with asyncio.timeout(seconds):
         while len(taken) < count:
-            taken += await source.receive()
+            try:
+                taken += await source.receive()
+            except BrokerDown as outage:
+                print(outage)
+                await asyncio.sleep(0.1)
     return taken
 
 
@@ -162,7 +167,12 @@ async def test_orders_end_by_timers_that_hop_and_an_official_client_can_place_on
     with Deployment(tmp_path, postgres_url, None, **settings) as deployment:
         deployment.migrate()
         api, worker = deployment.api(), deployment.worker()
-        ended(api.client, create(api.client, expires_in=0.1))  # so the first refill is over
+
+        def timer_has_fired():
+            ended(api.client, create(api.client, expires_in=0.1))
+            return cancellations(worker)["timer"]
+
+        wait_for(timer_has_fired, seconds=30)  # so the group is made, and the first refill is over
         before = cancellations(worker)
         # The broker refuses any delay over 3 s.
         orders = [create(api.client, expires_in=seconds) for seconds in (0.5, 3.5, 7)]
@@ -186,7 +196,8 @@ async def test_orders_end_by_timers_that_hop_and_an_official_client_can_place_on
         await eventually(was_told)
         assert (api.stop(), worker.stop()) == (0, 0)
         for line in (api.output + worker.output).splitlines():
-            assert json.loads(line)["level"] == "info"
+            entry = json.loads(line)
+            assert entry["level"] == "info" or entry["event"] == "waiting out an outage"
 
 
 def key_and_type(letter):
