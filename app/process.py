@@ -45,6 +45,13 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def catch_stop_signals() -> asyncio.Event:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    return stopping
+
+
 async def run_process(
     role: Role,
     settings: Settings,
@@ -52,9 +59,7 @@ async def run_process(
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
     """Run until SIGTERM or SIGINT, then finish the work in hand."""
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    stopping = catch_stop_signals()
 
     async with AsyncExitStack() as stack:
         service = await stack.enter_async_context(open_service(settings))

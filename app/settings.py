@@ -5,10 +5,10 @@ from collections.abc import Callable
 from datetime import time
 from math import ceil
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
-from pydantic_settings import NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.brokers.settings import BrokerSettings
 from app.db.address import check_database_url
@@ -23,6 +23,8 @@ from app.times import SECOND
 from app.urls import check_http_url
 
 PREFIX = "ORDERCLOCK_"
+
+AnySettings = TypeVar("AnySettings", bound=BaseSettings)
 
 
 def _split(value: object) -> object:
@@ -148,12 +150,21 @@ class Settings(ProviderSettings, BrokerSettings):
 
 
 def load_settings() -> Settings:
-    """Read the settings. The error names a wrong one, and never shows its value."""
+    return read_settings(Settings)
+
+
+def read_settings(kind: type[AnySettings], manual: str = "docs/settings.md") -> AnySettings:
+    """The error names a wrong setting, and never shows its value."""
     try:
-        return Settings()
+        return kind()
     except ValidationError as failure:
         error = failure.errors()[0]
-        name = f"{PREFIX}{error['loc'][0]}: ".upper() if error["loc"] else ""
-        raise StartupError(name + error["msg"].removeprefix("Value error, ")) from None
+        message = error["msg"].removeprefix("Value error, ")
+        if not error["loc"]:
+            raise StartupError(message) from None
+        name = f"{kind.model_config['env_prefix']}{error['loc'][0]}".upper()
+        if error["type"] == "missing":
+            raise StartupError(f"{name} is not set: see {manual}") from None
+        raise StartupError(f"{name}: {message}") from None
     except (OSError, UnicodeError) as error:
         raise StartupError(f".env cannot be read as UTF-8 text: {error}") from None

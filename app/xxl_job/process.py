@@ -1,7 +1,6 @@
 """The life of an executor: serve and stay registered, and on a signal leave in order."""
 
 import asyncio
-import signal
 import socket
 from contextlib import aclosing
 
@@ -9,7 +8,7 @@ import structlog
 
 from app.api.apps import worker_app
 from app.loops import Supervisor
-from app.process import Server
+from app.process import Server, catch_stop_signals
 from app.service import open_service
 from app.settings import Settings
 from app.upkeep.sweep import Shard, Swept, sweep
@@ -26,9 +25,7 @@ RUNS_FINISH_SECONDS = 5
 async def run_executor(settings: Settings, own: ExecutorSettings, listener: socket.socket) -> None:
     """Run until SIGTERM or SIGINT."""
     address = own.advertised(*listener.getsockname()[:2])
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    stopping = catch_stop_signals()
 
     async with (
         open_service(settings) as service,

@@ -4,12 +4,12 @@ import re
 from ipaddress import ip_address
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from yarl import URL
 
 from app.errors import StartupError
-from app.settings import Items
+from app.settings import Items, read_settings
 from app.urls import check_http_url
 
 PREFIX = "ORDERCLOCK_XXL_JOB_"
@@ -64,12 +64,4 @@ class ExecutorSettings(BaseSettings):
 
 
 def load_executor_settings() -> ExecutorSettings:
-    """The error names a wrong setting, and never shows its value."""
-    try:
-        return ExecutorSettings()
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        name = f"{PREFIX}{error['loc'][0]}".upper()
-        if error["type"] == "missing":
-            raise StartupError(f"{name} is not set: see docs/schedulers.md") from None
-        raise StartupError(f"{name}: {error['msg'].removeprefix('Value error, ')}") from None
+    return read_settings(ExecutorSettings, "docs/schedulers.md")
