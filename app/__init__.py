@@ -1,5 +1,1 @@
 """orderclock ends unpaid orders on time."""
-
-from app.compat.importer import install
-
-install()

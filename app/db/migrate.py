@@ -19,11 +19,11 @@ from app.db.connect import SCHEMA, explaining_failure
 from app.db.namespace import (
     USE_A_FILE,
     USE_A_SCHEMA,
+    VERSION_TABLE,
     check_names_are_free,
     enter_schema,
     visible_names,
 )
-from app.db.namespace import VERSION_TABLE as VERSION_TABLE
 from app.db.online_indexes import BEFORE_INDEXES, build_on_large_tables
 from app.db.postgres import CONNECT_SECONDS
 from app.kit.errors import StartupError

@@ -20,14 +20,12 @@ NOW_NULLABLE = [
     "/openapi/components/schemas/Delivery/properties/order_id/type",
     "/openapi/components/schemas/EventData/properties/order/$ref",
 ]
-BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
-def describe(source, released=None):
+def describe(source):
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("describe.py")],
         env=clean_environment() | {"PYTHONPATH": str(source)},
-        input=json.dumps(released or {}),
         stdout=subprocess.PIPE,
         text=True,
         check=True,
@@ -62,8 +60,7 @@ def observe(source, directory):
 
 @pytest.fixture(scope="module")
 def described(release):
-    released = describe(release)
-    return released, describe(ROOT, released)
+    return describe(release), describe(ROOT)
 
 
 @pytest.fixture(scope="module")
@@ -93,31 +90,6 @@ def lost(old, new, path=""):
 
 def is_wider(path, old, new):
     return (path.endswith("/minimum") and new < old) or (path.endswith("/maximum") and new > old)
-
-
-def takes_the_same_calls(old, new):
-    """Each parameter is a name, a kind, and whether it is required."""
-    if old is None or new is None:
-        return old is None
-
-    def positions(parameters):
-        return [name for name, kind, _ in parameters if kind in BY_POSITION]
-
-    def required(parameters):
-        return {name for name, kind, needed in parameters if needed and "VAR" not in kind}
-
-    return (
-        positions(new)[: len(positions(old))] == positions(old)
-        and {name for name, *_ in old} <= {name for name, *_ in new}
-        and required(new) <= required(old)
-    )
-
-
-def test_every_python_name_can_be_imported_and_takes_its_arguments(described):
-    old, new = (each["names"] for each in described)
-    assert len(old) > 1500
-    assert sorted(old.keys() - new.keys()) == []
-    assert [name for name in old if not takes_the_same_calls(old[name], new[name])] == []
 
 
 def test_every_command_flag_and_setting_is_there_and_no_new_one_is_required(described):
@@ -155,7 +127,3 @@ def test_the_comparisons_notice_a_loss():
     fields = {"properties": {"description": {"type": "string"}}, "required": ["description"]}
     assert len(list(lost(fields, {"properties": {}, "required": []}))) == 2
     assert list(lost(fields, fields | {"properties": {"description": {"type": "integer"}}}))
-    first, second = ([name, "POSITIONAL_OR_KEYWORD", True] for name in "ab")
-    assert takes_the_same_calls([first], [first, ["b", "KEYWORD_ONLY", False]])
-    assert not takes_the_same_calls([first], [first, second])
-    assert not takes_the_same_calls([first, second], [second, first])

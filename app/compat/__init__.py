@@ -1,1 +1,0 @@
-"""Keeps released Python names working. Nothing else in the product uses an old name."""
