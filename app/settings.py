@@ -21,7 +21,8 @@ from app.kit.signing import decode_secret
 from app.kit.times import SECOND
 from app.kit.urls import check_http_url
 from app.orders.models import EventType
-from app.providers.settings import ProviderSettings
+from app.providers.registry import ProviderSettings
+from app.providers.setting_types import Rate
 
 PREFIX = "ORDERCLOCK_"
 
@@ -97,6 +98,7 @@ class Settings(ProviderSettings, BrokerSettings):
     webhook_secrets: Annotated[Items, _checked_by(decode_secret)] = Field([], repr=False)
     events_topic_types: Annotated[list[EventType], NoDecode, BeforeValidator(_split)] = Field([])
     close_url: HttpUrl | None = Field(None, repr=False)
+    close_rate: Rate | None = None
     confirm_url: HttpUrl | None = Field(None, repr=False)
     max_wait_seconds: Seconds = Field(3600, gt=0)
     public_url: HttpUrl | None = None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 from aiohttp import ClientSession
 
@@ -44,6 +44,14 @@ class Malformed(Exception):
     """An authentic callback lacks something that it must have."""
 
 
+class Callback(NamedTuple):
+    """How the API's page describes a provider's route."""
+
+    summary: str
+    description: str
+    media_type: str = "application/json"
+
+
 class Closer(ABC):
     @abstractmethod
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
@@ -56,6 +64,12 @@ class Closer(ABC):
 class Provider(Closer):
     name: ClassVar[str]
     acknowledgement: ClassVar[tuple[str, bytes]]  # the media type and body that accept a callback
+    callback: ClassVar[Callback]
+
+    @classmethod
+    @abstractmethod
+    def if_set_up(cls, settings: Any) -> Self | None:
+        """Return the adapter, if the settings turn it on."""
 
     @property
     @abstractmethod

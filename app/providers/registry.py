@@ -1,18 +1,40 @@
-"""Which adapters the settings turn on."""
+"""The list of providers. A new adapter has a folder of its own, and is named only here."""
 
-from app.providers.alipay import Alipay
-from app.providers.base import Provider
-from app.providers.settings import ProviderSettings
-from app.providers.stripe import Stripe
-from app.providers.wechatpay import WeChatPay
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+from pydantic_settings import SettingsConfigDict
+
+from app.providers.alipay.settings import AlipaySettings
+from app.providers.setting_types import Base
+from app.providers.stripe.settings import StripeSettings
+from app.providers.wechatpay.settings import WeChatPaySettings
+
+if TYPE_CHECKING:
+    from app.providers.base import Provider
+
+# The setting that lets a worker call each provider.
+KEYS_FOR_CALLS = {
+    "stripe": "stripe_api_key",
+    "alipay": "alipay_private_key",
+    "wechatpay": "wechatpay_private_key",
+}
 
 
-def make_providers(settings: ProviderSettings) -> dict[str, Provider]:
-    providers: list[Provider] = []
-    if settings.stripe_api_key or settings.stripe_webhook_secret:
-        providers.append(Stripe(settings))
-    if settings.alipay_app_id:
-        providers.append(Alipay(settings))
-    if settings.wechatpay_mch_id:
-        providers.append(WeChatPay(settings))
-    return {provider.name: provider for provider in providers}
+class ProviderSettings(StripeSettings, AlipaySettings, WeChatPaySettings):
+    model_config = SettingsConfigDict(env_prefix="ORDERCLOCK_", hide_input_in_errors=True)
+
+    provider_proxy: Base | None = Field(None, repr=False)
+
+
+def adapters() -> "list[type[Provider]]":
+    """They are imported late: every command reads the settings, and few need an HTTP client."""
+    from app.providers.alipay.adapter import Alipay
+    from app.providers.stripe.adapter import Stripe
+    from app.providers.wechatpay.adapter import WeChatPay
+
+    return [Stripe, Alipay, WeChatPay]
+
+
+def make_providers(settings: ProviderSettings) -> "dict[str, Provider]":
+    return {kind.name: made for kind in adapters() if (made := kind.if_set_up(settings))}

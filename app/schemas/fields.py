@@ -12,6 +12,7 @@ from pydantic import PlainValidator, WithJsonSchema
 from app.kit.times import DAY, parse_duration, parse_time
 from app.kit.urls import check_http_url
 from app.orders.models import MAX_AMOUNT, ORDER_ID
+from app.providers.registry import KEYS_FOR_CALLS
 
 METADATA_BYTES = 8192
 METADATA_LEVELS = 16
@@ -79,7 +80,7 @@ def text(shortest: int, longest: int) -> Callable[[object], str]:
 def provider(value: object) -> str:
     """`Stripe` is `stripe`, or the shop's report and the callback would be two payments."""
     name = text(1, 64)(value)
-    return name.lower() if name.lower() in ("stripe", "alipay", "wechatpay") else name
+    return name.lower() if name.lower() in KEYS_FOR_CALLS else name
 
 
 def web_address(value: object) -> str:

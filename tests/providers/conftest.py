@@ -8,8 +8,7 @@ from aiohttp import ClientSession
 from cryptography.hazmat.primitives import serialization
 
 from app.orders.models import Attempt, Order
-from app.providers.registry import make_providers
-from app.providers.settings import ProviderSettings
+from app.providers.registry import ProviderSettings, make_providers
 from tests.support.fake_provider import FakeProvider
 
 # Checking an RSA key takes longer than most tests here, and they all use the same few keys.

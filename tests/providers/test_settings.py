@@ -5,8 +5,7 @@ from cryptography.hazmat.primitives.serialization import PrivateFormat
 
 from app.kit.errors import StartupError
 from app.providers.keys import load_private_key, load_public_key, split
-from app.providers.registry import make_providers
-from app.providers.settings import ProviderSettings
+from app.providers.registry import ProviderSettings, make_providers
 from app.settings import load_settings
 from tests.support.fake_provider import keys
 

@@ -1,7 +1,5 @@
 """The payment providers' callbacks. Their signatures take the place of a key."""
 
-from typing import Any
-
 import structlog
 from fastapi import APIRouter, Response
 
@@ -12,10 +10,8 @@ from app.api.problems import Problem
 from app.api.routing import OpenRoute
 from app.api.server.admission import Lane
 from app.orders.errors import Invalid, Refused
-from app.providers.alipay import Alipay
 from app.providers.base import Malformed, NotAuthentic, NotOurs, Provider, SignatureProbe
-from app.providers.stripe import Stripe
-from app.providers.wechatpay import WeChatPay
+from app.providers.registry import adapters
 
 log = structlog.get_logger()
 
@@ -40,41 +36,34 @@ class _CallbackRoute(OpenRoute):
 router = APIRouter(prefix="/v1/providers", tags=["Provider callbacks"], route_class=_CallbackRoute)
 
 
-def _described(provider: type[Provider], takes: str = "application/json") -> dict[str, Any]:
-    media_type, body = provider.acknowledgement
+def _add_route(provider: type[Provider]) -> None:
+    async def take(call: Call) -> Response:
+        return await _take(call, provider.name)
+
+    callback, (media_type, body) = provider.callback, provider.acknowledgement
     answers = {"schema": {"type": "string" if media_type == "text/plain" else "object"}}
     problems = ("provider_not_set_up", "bad_signature", "payment_conflict", "database_unavailable")
-    return {
-        "response_class": Response,
-        "responses": {
+    router.add_api_route(
+        f"/{provider.name}",
+        take,
+        methods=["POST"],
+        name=f"take_{provider.name}_callback",
+        summary=callback.summary,
+        description=callback.description,
+        response_class=Response,
+        responses={
             200: {
                 "description": f"Recorded, or of no concern: `{body.decode()}`",
                 "content": {media_type: answers},
             }
         },
-        "openapi_extra": keyless(*problems)
-        | {"requestBody": {"content": {takes: {"schema": {"type": "object"}}}}},
-    }
+        openapi_extra=keyless(*problems)
+        | {"requestBody": {"content": {callback.media_type: {"schema": {"type": "object"}}}}},
+    )
 
 
-@router.post("/stripe", summary="Stripe's webhook", **_described(Stripe))
-async def take_stripe_callback(call: Call) -> Response:
-    """For Stripe to call, with `Stripe-Signature`. On with `ORDERCLOCK_STRIPE_WEBHOOK_SECRET`."""
-    return await _take(call, Stripe.name)
-
-
-@router.post(
-    "/alipay", summary="Alipay's notice", **_described(Alipay, "application/x-www-form-urlencoded")
-)
-async def take_alipay_callback(call: Call) -> Response:
-    """For Alipay to call, as a trade's `notify_url`. On with `ORDERCLOCK_ALIPAY_PUBLIC_KEY`."""
-    return await _take(call, Alipay.name)
-
-
-@router.post("/wechatpay", summary="WeChat Pay's notification", **_described(WeChatPay))
-async def take_wechatpay_callback(call: Call) -> Response:
-    """For WeChat Pay to call, as `notify_url`. On with `ORDERCLOCK_WECHATPAY_API_V3_KEY`."""
-    return await _take(call, WeChatPay.name)
+for _adapter in adapters():
+    _add_route(_adapter)
 
 
 async def _take(call: Call, name: str) -> Response:

@@ -4,7 +4,7 @@ import hmac
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from aiohttp import ClientSession
 from msgspec import Raw, Struct
@@ -14,9 +14,17 @@ from app.kit.times import SECOND
 from app.orders.models import Answer, Attempt, Money, Notice, Order
 from app.providers import api_client, reading
 from app.providers.api_client import Reply
-from app.providers.base import Malformed, MayNotClose, NoAnswer, NotAuthentic, NotOurs, Provider
-from app.providers.settings import ProviderSettings, items
-from app.providers.stripe_objects import (
+from app.providers.base import (
+    Callback,
+    Malformed,
+    MayNotClose,
+    NoAnswer,
+    NotAuthentic,
+    NotOurs,
+    Provider,
+)
+from app.providers.setting_types import items
+from app.providers.stripe.objects import (
     NAME,
     Intent,
     Session,
@@ -24,6 +32,7 @@ from app.providers.stripe_objects import (
     intent_money,
     session_answer,
 )
+from app.providers.stripe.settings import StripeSettings
 
 T = TypeVar("T")
 
@@ -59,14 +68,22 @@ class _Event(Struct):
 class Stripe(Provider):
     name = NAME
     acknowledgement = ("application/json", b'{"received":true}')
+    callback = Callback(
+        "Stripe's webhook",
+        "For Stripe to call, with `Stripe-Signature`. On with `ORDERCLOCK_STRIPE_WEBHOOK_SECRET`.",
+    )
 
-    def __init__(self, settings: ProviderSettings) -> None:
+    def __init__(self, settings: StripeSettings) -> None:
         self._key = settings.stripe_api_key
         self._secrets = items(settings.stripe_webhook_secret)
         self._base = settings.stripe_api_base
         self._account = settings.stripe_account
         self._mode = settings.known_stripe_mode
         self._no_expansion_until: dict[str, float] = {}
+
+    @classmethod
+    def if_set_up(cls, settings: StripeSettings) -> Self | None:
+        return cls(settings) if settings.stripe_api_key or settings.stripe_webhook_secret else None
 
     @property
     def can_close(self) -> bool:

@@ -6,6 +6,7 @@ import time
 from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Self
 
 import msgspec
 from aiohttp import ClientSession
@@ -18,6 +19,7 @@ from app.orders.models import Answer, Attempt, Notice, Order
 from app.providers import api_client, keys, reading
 from app.providers.api_client import Reply
 from app.providers.base import (
+    Callback,
     Malformed,
     NoAnswer,
     NotAuthentic,
@@ -25,7 +27,8 @@ from app.providers.base import (
     SignatureProbe,
     Throttled,
 )
-from app.providers.settings import ProviderSettings, api_v3_keys, items
+from app.providers.setting_types import items
+from app.providers.wechatpay.settings import WeChatPaySettings, api_v3_keys
 
 _PAID = ("SUCCESS", "REFUND")  # REFUND was paid, and may have been given back only in part
 _ENDED = ("CLOSED", "REVOKED", "PAYERROR")
@@ -62,8 +65,12 @@ class _Transaction(Struct):
 class WeChatPay(Provider):
     name = "wechatpay"
     acknowledgement = ("application/json", b'{"code":"SUCCESS"}')
+    callback = Callback(
+        "WeChat Pay's notification",
+        "For WeChat Pay to call, as `notify_url`. On with `ORDERCLOCK_WECHATPAY_API_V3_KEY`.",
+    )
 
-    def __init__(self, settings: ProviderSettings) -> None:
+    def __init__(self, settings: WeChatPaySettings) -> None:
         assert settings.wechatpay_api_v3_key is not None
         assert settings.wechatpay_public_key is not None
         self._mch_id = settings.wechatpay_mch_id
@@ -79,6 +86,10 @@ class WeChatPay(Provider):
         self._our_key = keys.load_private_key(private) if private else None
         self._our_serial = settings.wechatpay_cert_serial
         self._base = settings.wechatpay_api_base
+
+    @classmethod
+    def if_set_up(cls, settings: WeChatPaySettings) -> Self | None:
+        return cls(settings) if settings.wechatpay_mch_id else None
 
     @property
     def can_close(self) -> bool:

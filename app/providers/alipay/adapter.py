@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
+from typing import Self
 from urllib.parse import parse_qsl, urlencode
 
 import msgspec
@@ -14,9 +15,10 @@ from msgspec import Raw, Struct
 
 from app.orders.models import Answer, Attempt, Notice, Order
 from app.providers import api_client, keys, reading
-from app.providers.alipay_apps import App, calling_apps
-from app.providers.base import Malformed, NoAnswer, NotAuthentic, Provider, Throttled
-from app.providers.settings import ProviderSettings, items
+from app.providers.alipay.apps import App, calling_apps
+from app.providers.alipay.settings import AlipaySettings
+from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, Provider, Throttled
+from app.providers.setting_types import items
 
 BEIJING = timezone(timedelta(hours=8))  # Alipay's times name no zone
 # A form must be decoded before it can be verified, and 16 MiB of one would hold up the timers.
@@ -45,14 +47,23 @@ class _Trade(Struct):
 class Alipay(Provider):
     name = "alipay"
     acknowledgement = ("text/plain", b"success")
+    callback = Callback(
+        "Alipay's notice",
+        "For Alipay to call, as a trade's `notify_url`. On with `ORDERCLOCK_ALIPAY_PUBLIC_KEY`.",
+        "application/x-www-form-urlencoded",
+    )
 
-    def __init__(self, settings: ProviderSettings) -> None:
+    def __init__(self, settings: AlipaySettings) -> None:
         assert settings.alipay_public_key is not None
         self._app_ids = items(settings.alipay_app_id)
         self._seller_ids = items(settings.alipay_seller_id)
         self._their_keys = list(map(keys.load_public_key, keys.split(settings.alipay_public_key)))
         self._apps = calling_apps(settings)
         self._base = settings.alipay_api_base.removesuffix("/gateway.do")
+
+    @classmethod
+    def if_set_up(cls, settings: AlipaySettings) -> Self | None:
+        return cls(settings) if settings.alipay_app_id else None
 
     @property
     def can_close(self) -> bool:

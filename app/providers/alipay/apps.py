@@ -7,7 +7,8 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.x509 import Certificate
 
 from app.providers import keys
-from app.providers.settings import ProviderSettings, items
+from app.providers.alipay.settings import AlipaySettings
+from app.providers.setting_types import items
 
 _RSA_SIGNATURES = "1.2.840.113549.1.1."  # Alipay's file of roots also has one for SM2
 
@@ -17,7 +18,7 @@ class App(NamedTuple):
     identity: dict[str, str]  # the parameters that name it in a call
 
 
-def calling_apps(settings: ProviderSettings) -> list[App]:
+def calling_apps(settings: AlipaySettings) -> list[App]:
     """A single key or certificate serves every application."""
     if not settings.alipay_private_key:
         return []
@@ -29,7 +30,7 @@ def calling_apps(settings: ProviderSettings) -> list[App]:
     ]
 
 
-def _certificate_serials(settings: ProviderSettings) -> list[dict[str, str]]:
+def _certificate_serials(settings: AlipaySettings) -> list[dict[str, str]]:
     if not settings.alipay_app_cert or not settings.alipay_root_cert:
         return []
     roots = "_".join(
