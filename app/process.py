@@ -62,10 +62,10 @@ async def run_process(
             open_service(settings, wrap=lambda plain: LimitedDatabase(WatchedDatabase(plain, disk)))
         )
         service.monitor.disk = disk
+        await service.announce_parties(is_worker=role != "api")
         if role == "api":
             loops = service.api_loops()
         else:
-            await service.turn_hook_on()
             loops = [*service.worker_loops(), *delay_server_loops(service)]
         # Only now, since a group would wrap the error of a start that fails.
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
@@ -74,7 +74,8 @@ async def run_process(
             "latency": metrics.unreported_latency,
         }
         intake = next((loop for loop in loops if isinstance(loop, Intake)), None)
-        heartbeat = Heartbeat(service.database, role, histograms, intake, disk)
+        parties = [*service.parties, *(receiver.id for receiver in service.receivers)]
+        heartbeat = Heartbeat(service.database, role, histograms, intake, disk, parties)
         supervisor = Supervisor(
             [*loops, heartbeat, SilenceWatch(cast(LimitedDatabase, service.database))]
         )

@@ -1,5 +1,7 @@
 """The parts of one running orderclock, wired together. The API and the worker both start here."""
 
+import secrets
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from math import ceil
@@ -18,37 +20,41 @@ from app.delay.redis.timers import RedisTimers
 from app.delay.wheel import Wheel
 from app.events.feed import Feed
 from app.events.sequencer import Sequencer
+from app.events.webhooks import registration
 from app.events.webhooks.dispatcher import Dispatcher
 from app.events.webhooks.http_transport import HttpTransport
-from app.events.webhooks.receivers import parse_receiver
-from app.events.webhooks.store import Outbox
+from app.events.webhooks.receivers import Receiver
 from app.integrations.brokers.registry import make_broker
-from app.kit.loops import Loop
+from app.kit.loops import Clock, Loop
 from app.kit.signing import Signer
 from app.kit.times import DAY, SECOND
 from app.kit.tokens import Tokens
 from app.monitoring.monitor import Monitor
 from app.orders.attempt_service import AttemptService
-from app.orders.confirm_service import ConfirmService
-from app.orders.consumer import Consumer
 from app.orders.creation import OrderCreator
-from app.orders.expiry import Expiry
 from app.orders.ledger import Ledger
 from app.orders.models import HoldLimits
 from app.orders.payment_service import PaymentService
 from app.orders.reminder_service import ReminderService
-from app.orders.store.gates import HOOK_GONE_AFTER, announce_hook, read_period
 from app.orders.store.schedule import Schedule
-from app.orders.sweeper import SLACK_MS, Sweeper
-from app.providers.caller import HOOK
-from app.providers.closing import Closing
-from app.providers.confirming import Confirming, HookAnnouncer
-from app.providers.hook import ConfirmHook, HookCloser
+from app.outbound.http import Outbound
+from app.outbound.pace import Pace
+from app.outbound.runner import Runner
+from app.providers.base import Closer
 from app.providers.refusals import Refusals
 from app.providers.registry import make_providers
 from app.schemas import answers
-from app.schemas.confirm import read_confirm_answer
 from app.settings import Settings
+from app.timeouts import parties
+from app.timeouts.claim import Callers
+from app.timeouts.closes import HOOK, Closes, Route
+from app.timeouts.confirms import Confirms
+from app.timeouts.consumer import Consumer
+from app.timeouts.expiry import Expiry
+from app.timeouts.finish import Finisher
+from app.timeouts.hooks import CloseHook, ConfirmHook
+from app.timeouts.sweeper import SLACK_MS, Sweeper
+from app.timeouts.waits import Waits
 from app.upkeep.audit import audit_at
 from app.upkeep.full_sweep import Shard, Swept, full_sweep
 from app.upkeep.nightly import Job, Nightly
@@ -58,99 +64,96 @@ CONSUMERS = 3  # so that in a burst the database never waits for a claim or an a
 
 
 class Service:
-    def __init__(self, settings: Settings, database: Database, installation: Installation) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, installation: Installation, clock: Clock
+    ) -> None:
         self.settings = settings
         self.database = database
         self.tokens = Tokens(installation.secret)
         self.schedule = Schedule(database)
         self.timers = make_timers(settings, installation, self.schedule)
-        self.ledger = Ledger(database, self.timers, _holds(settings))
+        self._clock = clock
+        self._worker = secrets.randbits(53) + 1  # marks its leases
+        self._waits = Waits(holds := _holds(settings))
+        self.ledger = Ledger(database, self.timers, holds, self._waits)
         self.creator = OrderCreator(self.ledger)
         self.payment_service = PaymentService(self.ledger)
         self.attempt_service = AttemptService(self.ledger, self.payment_service)
         self.reminder_service = ReminderService(self.ledger)
         self.providers = make_providers(settings)
+        self.parties = [kind for kind, name in parties.SETTINGS.items() if getattr(settings, name)]
         self.refusals = Refusals(database)
-        self._webhooks = [parse_receiver(url) for url in settings.webhook_urls]
-        self.receivers = [*self._webhooks, *filter(None, [settings.topic_receiver])]
-        self.expiry = Expiry(self.ledger, self.schedule)
         self.sequencer = Sequencer(database, self.ledger.events_written)
         self.feed = Feed(database, self.sequencer)
+        self.receivers: list[Receiver] = []  # once they are registered
+        self.dispatcher = Dispatcher(database, self.sequencer, self._worker, clock)
+        self._finisher = Finisher(self.ledger, self.dispatcher, self._worker)
+        self._loops_ledger = self.ledger.for_loops()
+        self.expiry = Expiry(self._loops_ledger, self.schedule, self._finisher)
         self.monitor = Monitor(self.ledger, self.receivers)
 
     async def register_receivers(self) -> None:
         """Call before making any event, so that a new receiver misses none."""
-        for receiver in self.receivers:
-            outbox = Outbox(self.database, receiver)
-            # Ask first: a write could wait for a frozen worker's lock, and fail the start.
-            if not await outbox.is_registered():
-                await outbox.register((await self.sequencer.catch_up()).head)
+        named = self.settings.receivers
+        self.receivers += await registration.register(self.database, self.sequencer, named)
 
-    async def turn_hook_on(self) -> None:
-        """Call before a worker says that it is up: until then, other processes skip the hook."""
-        if self.settings.confirm_url:
-            # Ask first, as above. An older record could lapse before the announcer's first pass.
-            period = await read_period(self.database, "confirm")
-            if not period.is_seen_within(HOOK_GONE_AFTER // 2):
-                await announce_hook(self.database)
+    async def announce_parties(self, is_worker: bool) -> None:
+        """Call before a process says that it is up: until then, others time orders out unasked."""
+        if is_worker:
+            off = [kind for kind, name in parties.SETTINGS.items() if self.settings.is_off(name)]
+            await parties.insist_on_all(self.database, self.parties, off)
+        await parties.remember(self.database, self.parties)
 
     def api_loops(self) -> list[Loop]:
         return [*self.timers.producer_loops(), self.sequencer, self.refusals]
 
     def worker_loops(self) -> list[Loop]:
-        consumers = [Consumer(number, self.timers, self.expiry) for number in range(CONSUMERS)]
-        signer, confirming = Signer(self.settings.webhook_secrets), self.confirming()
+        timers, expiry, clock = self.timers, self.expiry, self._clock
+        consumers = [Consumer(number, timers, expiry, clock) for number in range(CONSUMERS)]
+        expiry.callers = callers = self._callers()
+        self._waits.on_calls_planned = [runner.look_now for runner in callers]
+        signer = Signer(self.settings.webhook_secrets)
+        for each in (each for each in self.receivers if not each.is_topic):
+            self.dispatcher.send_to(each, HttpTransport(each.url, signer, answers.Event.of))
         return [
             *self.api_loops(),
-            *self.timers.worker_loops(),
+            *timers.worker_loops(),
             *consumers,
-            Sweeper(self.timers, self.expiry, consumers),
-            self.closing(),
-            *([HookAnnouncer(self.ledger), confirming] if confirming else []),
+            Sweeper(timers, expiry, consumers, clock),
+            *callers,
+            *([self.dispatcher, self.dispatcher.runner] if self.receivers else []),
             *self._upkeep_loops(),
-            *(
-                Dispatcher(
-                    self.database,
-                    self.sequencer,
-                    each,
-                    HttpTransport(each.url, signer, answers.Event.of),
-                )
-                for each in self._webhooks
-            ),
         ]
-
-    def closing(self) -> Closing:
-        url = self.settings.close_url
-        signer = Signer(self.settings.webhook_secrets)
-        hook = HookCloser(url, signer, answers.CloseRequest.of) if url else None
-        adapters = {name: each for name, each in self.providers.items() if each.can_close}
-        settings = self.settings
-        rates = {name: getattr(settings, f"{name}_rate") for name in adapters}
-        rates[HOOK] = settings.close_rate
-        ledger = self.ledger.for_loops()
-        service = AttemptService(ledger, PaymentService(ledger))
-        return Closing(ledger, service, adapters, hook, rates, settings.provider_proxy)
-
-    def confirming(self, patient: bool = True) -> Confirming | None:
-        if (url := self.settings.confirm_url) is None:
-            return None
-        signer = Signer(self.settings.webhook_secrets)
-        hook = ConfirmHook(url, signer, answers.ConfirmRequest.of, read_confirm_answer)
-        ledger = self.ledger.for_loops()
-        return Confirming(ledger, ConfirmService(ledger, PaymentService(ledger)), hook, patient)
 
     async def sweep_alone(self, shard: Shard) -> Swept:
         """Do a full sweep that needs no worker: it calls the providers and the shop itself."""
-        closing, confirming = self.closing(), self.confirming(patient=False)
-        return await full_sweep(
-            self.ledger, self.expiry, closing=closing, shard=shard, confirming=confirming
-        )
+        await self.announce_parties(is_worker=False)
+        return await full_sweep(self.ledger, self.expiry, shard=shard, callers=self._callers())
+
+    def _callers(self) -> Callers:
+        settings, signer = self.settings, Signer(self.settings.webhook_secrets)
+
+        def route(name: str, closer: Closer, rate: float | None, proxy: str | None) -> Route:
+            pace = Pace(self.database, name, rate, self._clock)
+            return Route(name, closer, pace, Outbound(proxy, [pace.wait_for_turn]))
+
+        routes: dict[str | None, Route] = {
+            name: route(name, adapter, getattr(settings, f"{name}_rate"), settings.provider_proxy)
+            for name, adapter in self.providers.items()
+            if adapter.can_close
+        }
+        if url := settings.close_url:
+            routes[None] = route(HOOK, CloseHook(url, signer), settings.close_rate, None)
+        hook = ConfirmHook(url, signer) if (url := settings.confirm_url) else None
+        shared = (self._loops_ledger, self._finisher, self._worker, self.parties)
+        shop = Runner(Confirms(*shared, hook), self._clock)
+        return Callers(Runner(Closes(*shared, routes, shop), self._clock), shop)
 
     def _upkeep_loops(self) -> list[Loop]:
         settings = self.settings
         jobs: dict[str, Job] = {
             "sweep": lambda: full_sweep(self.ledger, self.expiry, SLACK_MS, patience=60),
-            "audit": lambda: audit_at(settings.database, settings.grace_ms, gently=True),
+            "audit": lambda: audit_at(settings.database, gently=True),
         }
         loops: list[Loop] = [Nightly(self.database, settings.nightly_at, jobs)]
         if settings.retention_days is not None:
@@ -164,10 +167,14 @@ async def open_service(
     settings: Settings,
     dry_run: bool = False,
     wrap: Callable[[Database], Database] = lambda database: database,
+    clock: Clock = time.monotonic,
 ) -> AsyncIterator[Service]:
-    """`wrap` lets a process that takes requests put its limits around the database."""
+    """`wrap` lets a process that takes requests put its limits around the database.
+
+    The database's clock decides every deadline and wait. `clock` only paces the loops.
+    """
     async with open_database(settings.database, settings.database_connections) as database:
-        service = Service(settings, wrap(database), await read_installation(database))
+        service = Service(settings, wrap(database), await read_installation(database), clock)
         try:
             if not dry_run:
                 await service.register_receivers()
@@ -193,6 +200,6 @@ def _holds(settings: Settings) -> HoldLimits:
         default=ceil(settings.default_hold_seconds * SECOND),
         longest=ceil(settings.max_hold_seconds * SECOND),
         grace=settings.grace_ms,
-        max_wait=ceil(settings.max_wait_seconds * SECOND),
+        max_wait=ceil(wait * SECOND) if (wait := settings.max_wait_seconds) else None,
         confirms=settings.confirm_url is not None,
     )

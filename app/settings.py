@@ -5,9 +5,17 @@ from collections.abc import Callable
 from datetime import time
 from math import ceil
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.db.address import check_database_url, check_schema_name, in_schema, sqlite_path
@@ -21,10 +29,11 @@ from app.kit.signing import decode_secret
 from app.kit.times import SECOND
 from app.kit.urls import check_http_url
 from app.orders.models import EventType
-from app.providers.registry import ProviderSettings
+from app.providers.registry import KEYS_FOR_CALLS, ProviderSettings
 from app.providers.setting_types import Rate
 
 PREFIX = "ORDERCLOCK_"
+CAN_BE_OFF = ("confirm_url", "close_url", *KEYS_FOR_CALLS.values())
 
 AnySettings = TypeVar("AnySettings", bound=BaseSettings)
 
@@ -100,12 +109,22 @@ class Settings(ProviderSettings, BrokerSettings):
     close_url: HttpUrl | None = Field(None, repr=False)
     close_rate: Rate | None = None
     confirm_url: HttpUrl | None = Field(None, repr=False)
-    max_wait_seconds: Seconds = Field(3600, gt=0)
+    max_wait_seconds: Annotated[Seconds, Field(gt=0)] | None = None
     public_url: HttpUrl | None = None
     shop_url: HttpUrl | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = (
         "info"
     )
+
+    _turned_off: frozenset[str] = PrivateAttr(frozenset())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_off(cls, given: dict[str, Any], validate: ModelWrapValidatorHandler[Self]) -> Self:
+        off = frozenset(name for name in CAN_BE_OFF if _lower(given.get(name)) == "off")
+        settings = validate({name: value for name, value in given.items() if name not in off})
+        settings._turned_off = off
+        return settings
 
     @model_validator(mode="after")
     def _check_schema(self) -> Self:
@@ -147,6 +166,14 @@ class Settings(ProviderSettings, BrokerSettings):
         if self.timer == "keyspace" and self.redis_url:
             check_not_cluster(self.redis_url)
         return self
+
+    def is_off(self, name: str) -> bool:
+        """Say whether a setting has the value `off`, which is not the same as leaving it out."""
+        return name in self._turned_off
+
+    @property
+    def receivers(self) -> list[Receiver]:
+        return [*map(parse_receiver, self.webhook_urls), *filter(None, [self.topic_receiver])]
 
     @property
     def topic_receiver(self) -> Receiver | None:

@@ -42,6 +42,7 @@ CODES: dict[str, tuple[int, str]] = {
     "version_conflict": (409, "The order has changed since that version."),
     "amount_below_received": (409, "The order has already received more than that."),
     "refund_closed": (409, "The refund is already settled or kept, which is final."),
+    "receiver_not_configured": (409, "No process has this receiver, so nothing would be sent."),
     "cursor_expired": (
         410,
         "Events after this cursor were pruned, or the database was restored from a backup that is "

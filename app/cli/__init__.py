@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import compare, demo, extend, pause, run, show, transfer, upkeep, xxl_job
+from app.cli import compare, demo, extend, pause, release, run, show, transfer, upkeep, xxl_job
 from app.kit.errors import Outage, StartupError
 
 cli = typer.Typer(
@@ -21,6 +21,7 @@ cli.command()(xxl_job.xxl_job)
 for tool in (
     show.show,
     extend.extend,
+    release.release,
     pause.pause,
     pause.resume,
     upkeep.sweep,

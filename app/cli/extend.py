@@ -71,7 +71,7 @@ def extend(
         raise typer.BadParameter(
             "choose orders in one way: by id, by --due-within and --provider, or with --all"
         )
-    named = _named(ids) if ids else None
+    named = named_ids(ids) if ids else None
 
     async def run() -> "Extended":
         async with acting_service(dry_run) as service:
@@ -94,7 +94,7 @@ def _new_deadline(by: int | None, until: int | None) -> Callable[[Order], int]:
     raise typer.BadParameter("give either --by or --until")
 
 
-def _named(arguments: list[str]) -> list[str]:
+def named_ids(arguments: list[str]) -> list[str]:
     ids = [each for each in arguments if each != "-"]
     if "-" in arguments:
         ids += sys.stdin.buffer.read().decode("utf-8-sig", "replace").split()

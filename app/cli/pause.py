@@ -7,7 +7,7 @@ import typer
 import uvloop
 
 from app.cli.extend import parse_span
-from app.cli.operating import AsJson, as_text, conclude, failing_plainly
+from app.cli.operating import AsJson, conclude, failing_plainly
 from app.cli.run import configured
 from app.kit.times import format_time
 from app.orders.errors import Invalid
@@ -49,18 +49,11 @@ def resume(as_json: AsJson = False) -> None:
 
 def _run(change: Callable[["Database"], Awaitable["Period"]], as_json: bool) -> None:
     from app.db.connect import open_database
-    from app.monitoring.heartbeat import live_processes
-    from app.monitoring.warnings import old_workers
     from app.schemas import answers
 
     async def run() -> "Period":
         async with open_database(configured().database, 2) as database:
-            # Read first, so that no pause is set and then reported as a failure.
-            disobeying = old_workers(await live_processes(database))
-            period = await change(database)
-        if period.is_on and disobeying:
-            typer.echo(f"orderclock: {as_text(' '.join(disobeying))}", err=True)
-        return period
+            return await change(database)
 
     with failing_plainly(as_json):
         period = uvloop.run(run())

@@ -19,7 +19,7 @@ from app.cli.operating import (
 from app.cli.run import configured
 from app.kit.times import format_time
 from app.orders.errors import Refused, order_not_found
-from app.orders.models import ORDER_ID
+from app.orders.models import ORDER_ID, Order
 
 if TYPE_CHECKING:
     from app.events.models import Event
@@ -55,8 +55,9 @@ def _lines(history: "History") -> Iterator[str]:
     sections: dict[str, list[tuple[object, ...]]] = {
         f"Order {history.order.id}": [row for row in _about(history) if row[1]],
         "Events": [
-            (format_time(e.written_at), f"v{e.order.version}", e.type, _gist(e))
+            (format_time(e.written_at), f"v{e.order.version}", e.type, _gist(e, e.order))
             for e in history.events
+            if e.order
         ],
         "Payments": [
             (p.id, _money(p.amount, p.currency), p.outcome, p.provider, p.reference)
@@ -74,7 +75,14 @@ def _lines(history: "History") -> Iterator[str]:
             for r in history.refunds
         ],
         "Attempts": [
-            (a.id, a.status, f"calls: {a.calls}", a.provider, a.reference) for a in history.attempts
+            (
+                a.id,
+                "processing" if a.processing else a.status,
+                f"calls: {a.calls}",
+                a.provider,
+                a.reference,
+            )
+            for a in history.attempts
         ],
         "Reminders": [
             (r.name, r.state, r.kind, f"due {format_time(r.due_at)}" if r.due_at else "")
@@ -91,7 +99,7 @@ def _lines(history: "History") -> Iterator[str]:
 
 
 def _about(history: "History") -> list[tuple[object, ...]]:
-    order, failure = history.order, history.failure
+    order, failure, hold = history.order, history.failure, history.hold
     status: str = order.status
     if order.status == "pending":
         left = (order.expires_at - history.now) / 1000
@@ -104,6 +112,9 @@ def _about(history: "History") -> list[tuple[object, ...]]:
     }
     return [
         ("status", f"{status} ({order.cancel_reason})" if order.cancel_reason else status),
+        ("held by", hold.since and f"{order.held_by}, since {format_time(hold.since)}"),
+        ("last error", hold.last_error),
+        ("next try", hold.next_try_at and format_time(hold.next_try_at)),
         ("amount", _money(order.amount, order.currency)),
         *((name, amount and _money(amount, order.currency)) for name, amount in sums.items()),
         ("created", format_time(order.created_at)),
@@ -120,14 +131,17 @@ def _about(history: "History") -> list[tuple[object, ...]]:
     ]
 
 
-def _gist(event: "Event") -> str:
-    order = event.order
+def _gist(event: "Event", order: Order) -> str:
     if event.payment:
         return f"{_money(event.payment.amount, event.payment.currency)}, {event.payment.outcome}"
     if event.refund:
         return f"{_money(event.refund.amount, event.refund.currency)}, {event.refund.reason}"
     if event.reminder:
         return event.reminder.name
+    if event.attempt:
+        return f"{event.attempt.provider} {event.attempt.reference}"
+    if event.type == "order.held":
+        return order.held_by or ""
     if event.type == "order.updated":
         return f"{_money(order.amount, order.currency)}, deadline {format_time(order.expires_at)}"
     if order.cancel_reason == "timeout":

@@ -46,8 +46,7 @@ def audit(as_json: AsJson = False) -> None:
     from app.upkeep.audit import audit_at
 
     with failing_plainly(as_json):
-        settings = configured()
-        found = uvloop.run(audit_at(settings.database, settings.grace_ms))
+        found = uvloop.run(audit_at(configured().database))
     conclude(found.ok, found, _verdicts(found), as_json)
 
 

@@ -5,6 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar, TypeVar
 
+import msgspec
+
+from app.db.chain import Chain
 from app.db.sql import Sql
 from app.kit.errors import Outage
 
@@ -43,6 +46,19 @@ class Session(ABC):
         results = [await self.run(sql, rows=rows) for sql, rows in writes]
         return results[0]
 
+    async def run_chain(self, chain: Chain, /, **values: object) -> list[Sequence[Row]]:
+        """Return the rows of each of the chain's results."""
+        if self.chains_writes:
+            rows = await self.run(chain.as_one, **values)
+            if chain.result_count == 1:
+                return [rows]
+            return [msgspec.json.decode(column or "[]") for column in rows[0]]
+        for number, (name, step) in enumerate(chain.steps.items()):
+            values[name] = rows = await self.run(step, **values)
+            if not (rows or number):
+                return [()] * chain.result_count
+        return [await self.run(result, **values) for result in chain.results]
+
     async def now(self) -> int:
         """Read the clock that decides. Read it after taking row locks: they may have waited."""
         return int((await self.run(_NOW))[0][0])
@@ -60,8 +76,8 @@ class Database(ABC):
         """Commits when the block ends, unless it raises."""
 
     @abstractmethod
-    def single_write(self) -> AbstractAsyncContextManager[Session]:
-        """A transaction of one write, which spares PostgreSQL the BEGIN and the COMMIT."""
+    def single_write(self, durable: bool = True) -> AbstractAsyncContextManager[Session]:
+        """A transaction of one write or chain, which spares PostgreSQL the BEGIN and the COMMIT."""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -83,6 +99,10 @@ class Database(ABC):
     async def write(self, sql: Sql, /, **values: object) -> Sequence[Row]:
         async with self.single_write() as session:
             return await session.run(sql, **values)
+
+    async def write_chain(self, chain: Chain, /, **values: object) -> list[Sequence[Row]]:
+        async with self.single_write(chain.durable) as session:
+            return await session.run_chain(chain, **values)
 
     async def now(self) -> int:
         async with self.reading() as session:

@@ -16,6 +16,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from app.db.address import connect_arguments, schema_of, sqlite_path
 from app.db.connect import SCHEMA, explaining_failure
+from app.db.fence import move_fence
 from app.db.namespace import (
     USE_A_FILE,
     USE_A_SCHEMA,
@@ -115,6 +116,9 @@ def _upgrade_until_indexes(connection: Connection) -> bool:
 def _upgrade(connection: Connection, revision: str = SCHEMA) -> None:
     if _revision(connection) < revision:
         command.upgrade(alembic_config(connection), revision)
+        if revision == SCHEMA:
+            lock_briefly(connection, "orders")
+            move_fence(connection)
 
 
 def _revision(connection: Connection) -> str:

@@ -145,8 +145,8 @@ class Postgres(Database):
     def reading(self) -> AbstractAsyncContextManager[Session]:
         return self._session(begin=False)
 
-    def single_write(self) -> AbstractAsyncContextManager[Session]:
-        return self._session(begin=False)
+    def single_write(self, durable: bool = True) -> AbstractAsyncContextManager[Session]:
+        return self._session(begin=False)  # a chain says in its statement that it needs no fsync
 
     def transaction(self) -> AbstractAsyncContextManager[Session]:
         return self._session(begin=True)

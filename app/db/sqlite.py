@@ -34,6 +34,7 @@ class Sqlite(Database):
         self._writer = _Session(writer)
         self._reader = _Session(reader)
         self._turn = asyncio.Lock()
+        self._durable: bool | None = True  # None while it is being changed
 
     @classmethod
     async def open(cls, path: Path) -> Self:
@@ -44,13 +45,20 @@ class Sqlite(Database):
         with _outages():
             yield self._reader
 
+    def transaction(self) -> AbstractAsyncContextManager[Session]:
+        return self.single_write()
+
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Session]:
+    async def single_write(self, durable: bool = True) -> AsyncIterator[Session]:
         connection = self._writer.connection
         with _outages():
             async with asyncio.timeout(BUSY_SECONDS):
                 await self._turn.acquire()
             try:
+                if durable != self._durable:
+                    self._durable, level = None, "FULL" if durable else "NORMAL"
+                    await connection.execute_fetchall(f"PRAGMA synchronous = {level}")
+                    self._durable = durable
                 # A deferred transaction that turns into a write would not wait for its turn.
                 await connection.execute_fetchall("BEGIN IMMEDIATE")
                 yield self._writer
@@ -60,9 +68,6 @@ class Sqlite(Database):
                 raise
             finally:
                 self._turn.release()
-
-    def single_write(self) -> AbstractAsyncContextManager[Session]:
-        return self.transaction()
 
     async def close(self) -> None:
         await self._reader.connection.close()

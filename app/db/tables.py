@@ -2,11 +2,25 @@
 
 Times are epoch milliseconds by the database's clock. Amounts are ISO 4217 minor units.
 Each index on `orders` and `events` slows every cancel, so they have as few as will do.
+
+What is marked "unused" stays because 0.2.0 runs on this schema during an upgrade. The next
+release can drop it, with the triggers of migration 0005.
 """
 
 from typing import Any
 
-from sqlalchemy import DDL, BigInteger, CheckConstraint, Index, Integer, Text, event, false, text
+from sqlalchemy import (
+    DDL,
+    BigInteger,
+    CheckConstraint,
+    Index,
+    Integer,
+    SmallInteger,
+    Text,
+    event,
+    false,
+    text,
+)
 from sqlmodel import Field, SQLModel
 
 # Ids are ASCII, and comparing bytes is much quicker than comparing by a language's rules.
@@ -31,7 +45,10 @@ class InstallationRow(SQLModel, table=True):
 
 
 class OrderRow(SQLModel, table=True):
-    """`check_at` is when a worker must next look at the order, and is null once it has ended."""
+    """`check_at` is when a worker must next look at the order, and is null once it has ended.
+
+    While the order has a row in `timeouts`, it lies past the end of time.
+    """
 
     __tablename__ = "orders"
     __table_args__ = (
@@ -79,6 +96,8 @@ class OrderRow(SQLModel, table=True):
     stamped_link: bool = Field(default=False, sa_column_kwargs=FALSE_BY_DEFAULT)
     has_reminders: bool = Field(default=False, sa_column_kwargs=FALSE_BY_DEFAULT)
     terms_since: int = Field(default=1, sa_column_kwargs={"server_default": "1"})
+    rules: int | None = Field(default=None, sa_type=SmallInteger)  # see app/db/fence.py
+    overruled_by: str | None = Field(default=None, sa_type=Text)  # a `release` or the `limit`
 
 
 class PastTermsRow(SQLModel, table=True):
@@ -131,10 +150,10 @@ class OrderFailureRow(SQLModel, table=True):
 
 
 class GateRow(SQLModel, table=True):
-    """A period in which timeouts were held: a `pause`, or a time with a `confirm` hook.
+    """A period in which timeouts were held: a `pause`, or a time in which someone was asked first.
 
     The highest number of a kind is the current one. Number 0 is an empty period, so there always
-    is one. The older rows are for the audit.
+    is one. The older rows are for the audit. The kind `confirm` is unused.
     """
 
     __tablename__ = "gates"
@@ -143,14 +162,65 @@ class GateRow(SQLModel, table=True):
     number: int = Field(primary_key=True)
     started_at: int = Field(sa_type=BigInteger)
     ends_at: int = Field(sa_type=BigInteger)
-    earlier_ms: int = Field(sa_type=BigInteger)  # the length of all earlier periods of this kind
+    earlier_ms: int = Field(sa_type=BigInteger)  # unused
     in_force_at: int | None = Field(sa_type=BigInteger)  # when the last timeout under way had ended
-    seen_at: int | None = Field(sa_type=BigInteger)  # when a worker with the hook was last alive
+    seen_at: int | None = Field(sa_type=BigInteger)  # unused
     note: str | None = Field(default=None, sa_type=Text)
 
 
+class QueueRow(SQLModel):
+    """A call that waits for the runner. app/outbound/table.py explains the columns."""
+
+    queued_at: int = Field(sa_type=BigInteger)
+    next_at: int | None = Field(sa_type=BigInteger)
+    not_before: int | None = Field(sa_type=BigInteger)
+    leased_by: int | None = Field(sa_type=BigInteger)
+    tries: int
+    last_error: str | None = Field(sa_type=Text)
+
+
+class TimeoutRow(QueueRow, table=True):
+    """An overdue order that waits, and the queue of the confirm hook. See app/timeouts/waits.py."""
+
+    __tablename__ = "timeouts"
+    __table_args__ = (
+        partial_index("timeouts_to_ask", "state", "next_at", where="next_at IS NOT NULL"),
+        CheckConstraint(
+            "state IN ('attempts', 'confirm_hook', 'payment_processing', 'payment_mismatch')",
+            name="named_state",
+        ),
+    )
+
+    order_id: str = Field(sa_type=Name, primary_key=True)
+    order_seq: int = Field(sa_type=BigInteger)
+    state: str = Field(sa_type=Name)
+    taken_at: int = Field(sa_type=BigInteger)
+    late_ms: int | None = Field(sa_type=BigInteger)
+    told: str = Field(sa_type=Text)
+    review_at: int | None = Field(sa_type=BigInteger)
+    said: str | None = Field(sa_type=Text)
+
+
+class CloseRow(QueueRow, table=True):
+    """An open attempt whose provider is being asked to close it. See app/timeouts/waits.py."""
+
+    __tablename__ = "closes"
+    __table_args__ = (
+        Index("closes_to_call", "provider", "live", "next_at"),
+        Index("closes_by_order", "order_id"),
+    )
+
+    attempt_id: str = Field(sa_type=Name, primary_key=True)
+    order_id: str = Field(sa_type=Name)
+    provider: str = Field(sa_type=Name)
+    live: bool
+    review_at: int | None = Field(sa_type=BigInteger)
+    said: str | None = Field(sa_type=Text)
+    asked_at: int | None = Field(sa_type=BigInteger)
+
+
 class ConfirmationRow(SQLModel, table=True):
-    """An overdue order that waits for the shop's answer. `give_up_at` leaves out paused time."""
+    """Unused."""
 
     __tablename__ = "confirmations"
     __table_args__ = (
@@ -219,7 +289,7 @@ class RefundRow(SQLModel, table=True):
 
 
 class AttemptRow(SQLModel, table=True):
-    """A checkout that the shop has started. `call_at` is when to ask its provider to close it."""
+    """A checkout that the shop has started."""
 
     __tablename__ = "attempts"
     __table_args__ = (
@@ -232,16 +302,18 @@ class AttemptRow(SQLModel, table=True):
     seq: int = Field(sa_type=Serial, primary_key=True)
     created_at: int = Field(sa_type=BigInteger)
     closed_at: int | None = Field(sa_type=BigInteger)
-    call_at: int | None = Field(sa_type=BigInteger)
-    called_at: int | None = Field(sa_type=BigInteger)  # when the last call ended
+    call_at: int | None = Field(sa_type=BigInteger)  # unused
+    called_at: int | None = Field(sa_type=BigInteger)  # unused
     calls: int
-    waiting_since: int | None = Field(default=None, sa_type=BigInteger)  # without paused time
+    waiting_since: int | None = Field(default=None, sa_type=BigInteger)  # unused
     said_open: bool = Field(default=False, sa_column_kwargs=FALSE_BY_DEFAULT)
     id: str = Field(sa_type=Name, unique=True)
     order_id: str = Field(sa_type=Name, foreign_key="orders.id")
     provider: str = Field(sa_type=Name)
     reference: str = Field(sa_type=Name)
     status: str = Field(sa_type=Name)
+    progress: str | None = Field(default=None, sa_type=Text)
+    last_word: str | None = Field(default=None, sa_type=Text)
 
 
 class PaceRow(SQLModel, table=True):
@@ -277,6 +349,8 @@ class EventBatchRow(SQLModel, table=True):
     last_position: int | None = Field(sa_type=BigInteger)
     size: int
     type: str = Field(sa_type=Name)
+    # The ids of the receivers whose deliveries were queued with the events, and not from the feed.
+    queued_for: str | None = Field(default=None, sa_type=Text)
 
 
 class EventRow(SQLModel, table=True):
@@ -290,14 +364,15 @@ class EventRow(SQLModel, table=True):
     batch_id: int = Field(sa_type=BigInteger, primary_key=True)
     n: int = Field(primary_key=True)
     version: int
-    order_seq: int = Field(sa_type=BigInteger)
+    order_seq: int = Field(sa_type=BigInteger)  # 0 for an event about no order
     expires_at: int = Field(sa_type=BigInteger)
     amount_received: int = Field(sa_type=BigInteger)
     amount_kept: int = Field(sa_type=BigInteger)
     amount_refund_due: int = Field(sa_type=BigInteger)
     amount_refunded: int = Field(sa_type=BigInteger)
     status: str = Field(sa_type=Name)
-    # Also names a refund, since a payment has one at most. For `order.reminder`, the reminder's id.
+    held_by: str | None = Field(default=None, sa_type=Text)
+    # Also names a refund, since a payment has one at most. Or the id of a reminder or an attempt.
     payment_id: str | None = Field(sa_type=Name)
 
 
@@ -305,7 +380,8 @@ class FeedRow(SQLModel, table=True):
     """One row: the feed holds the positions after `pruned`, up to `head`.
 
     `stamp` is that of the last batch pruned, kept so that a cursor there can still be checked.
-    `stamped_position` is where that batch ended: 0.1.0 moves `pruned` and leaves the stamp.
+    `stamped_position` is where that batch ended: 0.1.0 moved `pruned` and left the stamp.
+    `unstamped_until` is when 0.1.0 last ran, and so last handed out a cursor with no stamp.
     """
 
     __tablename__ = "feed"
@@ -315,6 +391,7 @@ class FeedRow(SQLModel, table=True):
     pruned: int = Field(sa_type=BigInteger)
     stamped_position: int | None = Field(default=None, sa_type=BigInteger)
     stamp: int | None = Field(default=None, sa_type=BigInteger)
+    unstamped_until: int | None = Field(default=None, sa_type=BigInteger)
 
 
 class ReceiverRow(SQLModel, table=True):
@@ -326,27 +403,26 @@ class ReceiverRow(SQLModel, table=True):
     position: int = Field(sa_type=BigInteger)
     seen_at: int = Field(sa_type=BigInteger)
     url: str = Field(sa_type=Text)  # without user, password and query
+    url_hash: str | None = Field(default=None, sa_type=Text)  # with today's query, if not the id
+    first_position: int | None = Field(default=None, sa_type=BigInteger)
 
 
-class DeliveryRow(SQLModel, table=True):
+class DeliveryRow(QueueRow, table=True):
     """An event that a receiver has not yet accepted. `next_at` is null once retries are over."""
 
     __tablename__ = "deliveries"
     __table_args__ = (
         partial_index("deliveries_to_send", "receiver_id", "next_at", where="next_at IS NOT NULL"),
+        Index("deliveries_by_event", "batch_id", "n", "receiver_id", unique=True),
+        NEVER_REUSED,
     )
 
-    position: int = Field(sa_type=BigInteger, primary_key=True)
-    receiver_id: str = Field(sa_type=Name, primary_key=True)
+    seq: int = Field(sa_type=Serial, primary_key=True)
+    receiver_id: str = Field(sa_type=Name)
     batch_id: int = Field(sa_type=BigInteger)
     n: int
-    queued_at: int = Field(sa_type=BigInteger)
-    next_at: int | None = Field(sa_type=BigInteger)
-    tries: int
-    last_error: str | None = Field(sa_type=Text)
-    # How far a probe, or the receiver's return, may bring `next_at` forward. Null: all the way.
-    not_before: int | None = Field(default=None, sa_type=BigInteger)
-    refused_alone: bool | None = None  # it failed, though the receiver was up
+    position: int | None = Field(default=None, sa_type=BigInteger)  # unused
+    refused_alone: bool | None = None  # unused
 
 
 class NightlyRunRow(SQLModel, table=True):
@@ -365,7 +441,7 @@ class NightlyRunRow(SQLModel, table=True):
 
 
 class ProcessRow(SQLModel, table=True):
-    """A process's heartbeat. The row outlasts its process by a day. The last ones of 0.1.0 stay."""
+    """A process's heartbeat. The row outlasts its process by a day."""
 
     __tablename__ = "processes"
 
@@ -378,13 +454,14 @@ class ProcessRow(SQLModel, table=True):
     running: bool
     # The newest schema that it knows; null for 0.1.0.
     schema_version: str | None = Field(None, sa_type=Text)
+    parties: str | None = Field(None, sa_type=Text)  # whom it can call, with spaces between
     has_intake: bool | None = None  # whether it is set up to read the orders topic
     intake_error: str | None = Field(None, sa_type=Text)
     disk_error: str | None = Field(None, sa_type=Text)  # of a write that has just found no room
 
 
 class CircuitRow(SQLModel, table=True):
-    """Something that we call is down. The row is deleted when it works again."""
+    """Calls to someone are failing. The row is deleted when it works again."""
 
     __tablename__ = "circuits"
 
@@ -394,6 +471,7 @@ class CircuitRow(SQLModel, table=True):
     probe_at: int = Field(sa_type=BigInteger)
     probes: int
     cause: str = Field(sa_type=Text)
+    is_open: bool | None = None  # so many have failed that only probes are sent
 
 
 class IncidentRow(SQLModel, table=True):

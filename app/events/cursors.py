@@ -8,13 +8,9 @@ from typing import NamedTuple
 
 from app.db.base import Database
 from app.db.sql import Sql
-from app.kit.times import SECOND
 from app.kit.tokens import Tokens
 
-# How long a 0.1.0 process that has not stopped cleanly may have run after its last heartbeat.
-HEARTBEAT_MARGIN = 6 * SECOND
-
-# The purposes that the two forms are sealed for. 0.1.0 knows only the first.
+# The purposes that the two forms are sealed for.
 _UNSTAMPED = "events"
 _STAMPED = "stamped events"
 
@@ -36,17 +32,7 @@ def _stamp_at(position: str) -> str:
 
 def stretch_columns(start: str, end: str) -> str:
     """List what a query of `feed` selects to make a Stretch."""
-    return f"""
-        head, pruned, {_stamp_at(start)}, {_stamp_at(end)},
-        (
-            SELECT max(seen_at + CASE WHEN running THEN {HEARTBEAT_MARGIN} ELSE 0 END)
-            FROM processes WHERE schema_version IS NULL
-        ),
-        EXISTS (
-            SELECT 1 FROM processes WHERE schema_version IS NULL AND role <> 'worker'
-                AND running AND seen_at + {HEARTBEAT_MARGIN} > now_ms()
-        )
-    """
+    return f"head, pruned, {_stamp_at(start)}, {_stamp_at(end)}, unstamped_until"
 
 
 _LOOK = Sql(f"SELECT {stretch_columns(':start', ':end')} FROM feed WHERE id = 1")
@@ -54,7 +40,7 @@ _LOOK = Sql(f"SELECT {stretch_columns(':start', ':end')} FROM feed WHERE id = 1"
 
 class Cursor(NamedTuple):
     position: int
-    stamp: int | None = None  # None in the form that 0.1.0 issues
+    stamp: int | None = None  # None in the form that 0.1.0 handed out
 
     def seal(self, tokens: Tokens) -> str:
         if self.stamp is None:
@@ -79,8 +65,7 @@ class Stretch(NamedTuple):
     pruned: int
     start_stamp: int | None
     end_stamp: int | None
-    old_release_ran_until: int | None
-    old_api_is_running: bool
+    unstamped_until: int | None
 
     def starts_at(self, cursor: Cursor) -> bool:
         """Say whether a cursor for the start can have been issued in this database's history."""
@@ -88,12 +73,11 @@ class Stretch(NamedTuple):
             return True
         if cursor.stamp is not None:
             return cursor.stamp == self.start_stamp
-        until = self.old_release_ran_until
+        until = self.unstamped_until
         return until is None or self.start_stamp // _PER_MILLISECOND <= until
 
     def cursor_at_end(self, position: int) -> Cursor:
-        # During an upgrade, the reader's next request may go to an API that knows no stamps.
-        return Cursor(position, None if self.old_api_is_running else self.end_stamp)
+        return Cursor(position, self.end_stamp)
 
 
 async def read_stretch(database: Database, start: int, end: int) -> Stretch:

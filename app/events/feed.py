@@ -21,21 +21,6 @@ class Feed:
         self._database = database
         self._sequencer = sequencer
 
-    async def read(
-        self,
-        after: int | None,
-        limit: int,
-        types: Sequence[EventType] | None = None,
-        order_id: str | None = None,
-        wait: float = 0,
-    ) -> tuple[list[Event], int]:
-        """Like `read_page`, with bare positions. These cannot tell that there was a restore."""
-        cursor = None
-        if after is not None:
-            cursor = (await read_stretch(self._database, after, after)).cursor_at_end(after)
-        events, cursor = await self.read_page(cursor, limit, types, order_id, wait)
-        return events, cursor.position
-
     async def read_page(
         self,
         after: Cursor | None,

@@ -1,25 +1,27 @@
-"""An event, rebuilt from its row, its order and its payment, refund or reminder."""
+"""An event, rebuilt from its row, its order and whatever else it is about."""
 
 from msgspec import Struct
 
-from app.orders.models import NO_ORDER, EventType, Order, Payment, Refund, Reminder
+from app.orders.models import Attempt, EventType, Order, Payment, Refund, Reminder
 
 
 class Event(Struct, frozen=True):
-    position: int
-    id: str
+    position: int  # 0 until the sequencer has placed it
+    batch_id: int
+    n: int
     type: EventType
     written_at: int
-    order: Order  # as the change left it
+    order: Order | None  # as the change left it. None for money that belongs to no order
     payment: Payment | None = None
     refund: Refund | None = None
     reminder: Reminder | None = None
+    attempt: Attempt | None = None
 
     @property
-    def real_order(self) -> Order | None:
-        """None for an event about money that belongs to no order."""
-        return None if self.order.seq == NO_ORDER else self.order
+    def id(self) -> str:
+        """With the time in it, a database restored from a backup repeats no id."""
+        return f"evt_{self.written_at:012x}{self.batch_id:010x}{self.n:05x}"
 
     @property
     def order_id(self) -> str | None:
-        return self.order.id or None
+        return self.order.id if self.order else None

@@ -1,6 +1,6 @@
 """Reading events by their position in the feed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from app.db.base import Row, Session
 from app.db.sql import Sql
 from app.events.models import Event
-from app.orders.models import EventType, Order, Payment, Refund
+from app.orders.models import Attempt, EventType, Order, PastTerms, Payment, Refund
 from app.orders.store import event_queries, lookups
 from app.orders.store.lookups import Table
 
@@ -17,7 +17,9 @@ R = TypeVar("R", bound=Struct)
 
 _BATCHES = """
     SELECT last_position, size, id FROM event_batches
-    WHERE last_position > :after AND last_position <= :head {} ORDER BY last_position LIMIT :limit
+    WHERE last_position > :after AND last_position <= :head {}
+        AND coalesce(queued_for NOT LIKE :receiver, true)
+    ORDER BY last_position LIMIT :limit
 """
 _ALL_BATCHES = Sql(_BATCHES.format(""))
 _BATCHES_OF_TYPE = Sql(_BATCHES.format("AND type = :type"))
@@ -41,10 +43,19 @@ class Run(NamedTuple):
 
 
 async def find_runs(
-    session: Session, after: int, head: int, limit: int, types: Sequence[EventType] | None
+    session: Session,
+    after: int,
+    head: int,
+    limit: int,
+    types: Sequence[EventType] | None,
+    receiver_id: str | None = None,
 ) -> list[Run]:
-    """Locate the next `limit` events, of some types or of all, without reading them."""
-    bounds = {"after": after, "head": head, "limit": limit}
+    """Locate the next `limit` events, of some types or of all, without reading them.
+
+    For a receiver, leave out those that were queued for it as they were written.
+    """
+    receiver = receiver_id and f"%{receiver_id}%"
+    bounds = {"after": after, "head": head, "limit": limit, "receiver": receiver}
     batches: list[Row] = []
     if types is None:
         batches += await session.run(_ALL_BATCHES, **bounds)
@@ -61,6 +72,7 @@ async def find_runs(
 
 
 async def read_runs(session: Session, runs: Sequence[Run]) -> list[Event]:
+    """Return them in the feed's order. A run's `offset` is not read."""
     if not runs:
         return []
     rows = await session.run(event_queries.IN_RUNS, runs=[run._asdict() for run in runs])
@@ -83,22 +95,23 @@ async def _events(session: Session, rows: Sequence[Row]) -> list[Event]:
     payments = await _find(session, lookups.payments, "id", about("payment."))
     refunds = await _find(session, lookups.refunds, "payment_id", about("refund."))
     reminders = await _find(session, lookups.reminders, "id", about("order.reminder"))
-    orders = await _with_terms_of_then(session, [Order(*row[6:]) for row in rows])
+    attempts = await _find(session, lookups.attempts, "id", about("attempt."))
+    orders = [None if row[6] is None else Order(*row[6:]) for row in rows]
+    past = await lookups.past_terms(session, (o for o in orders if o and o.version < o.terms_since))
     return [
         Event(
-            position,
-            # With the time in it, a database restored from a backup repeats no id.
-            f"evt_{written_at:012x}{batch_id:010x}{n:05x}",
+            position or 0,
+            batch_id,
+            n,
             type_,
-            written_at,
-            order,
+            at,
+            order and _with_terms_of_then(order, past),
             _payment_as_told(payments[id_], type_) if type_.startswith("payment.") else None,
             _refund_as_told(refunds[id_], type_) if type_.startswith("refund.") else None,
             reminders[id_] if type_ == "order.reminder" else None,
+            _attempt_as_told(attempts[id_], type_, at) if type_.startswith("attempt.") else None,
         )
-        for (position, batch_id, n, type_, written_at, id_, *_), order in zip(
-            rows, orders, strict=True
-        )
+        for (position, batch_id, n, type_, at, id_, *_), order in zip(rows, orders, strict=True)
     ]
 
 
@@ -110,19 +123,21 @@ async def _find(session: Session, table: Table[R], column: str, ids: list[str]) 
     return found
 
 
-async def _with_terms_of_then(session: Session, orders: list[Order]) -> list[Order]:
-    """Each order has its event's version, and today's terms."""
-    past = await lookups.past_terms(session, (o for o in orders if o.version < o.terms_since))
+def _with_terms_of_then(order: Order, past: Mapping[str, Sequence[PastTerms]]) -> Order:
+    """The order has its event's version, and today's terms."""
+    if order.version >= order.terms_since:
+        return order
+    terms = next((each for each in past[order.id] if each.until_version > order.version), None)
+    if terms is None:
+        raise Vanished(order.id)
+    return terms.put_on(order)
 
-    def as_it_was(order: Order) -> Order:
-        if order.version >= order.terms_since:
-            return order
-        terms = next((t for t in past[order.id] if t.until_version > order.version), None)
-        if terms is None:
-            raise Vanished(order.id)
-        return terms.put_on(order)
 
-    return [as_it_was(order) for order in orders]
+def _attempt_as_told(attempt: Attempt, type_: EventType, written_at: int) -> Attempt:
+    if type_ == "attempt.failed" and attempt.closed_at == written_at:
+        return attempt
+    progress = "failed" if type_ == "attempt.failed" else "processing"
+    return replace(attempt, status="open", closed_at=None, progress=progress)
 
 
 def _payment_as_told(payment: Payment, type_: EventType) -> Payment:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 
 import structlog
@@ -18,6 +18,8 @@ LONGEST_RETRY = 1.0
 STALLED_AFTER = 30.0
 TIME_TO_FINISH = 8.0
 WARN_EVERY = 30.0  # at most: in one outage a loop can fail, find nothing to do, and fail again
+
+Clock = Callable[[], float]  # seconds, as time.monotonic counts them
 
 
 class Wakeup:
@@ -45,12 +47,13 @@ class Wakeup:
 class Every:
     """Says yes when first called, and then at most once in each period."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, clock: Clock = time.monotonic) -> None:
         self._seconds = seconds
+        self._clock = clock
         self._next = 0.0
 
     def __call__(self) -> bool:
-        if (now := time.monotonic()) < self._next:
+        if (now := self._clock()) < self._next:
             return False
         self._next = now + self._seconds
         return True

@@ -57,7 +57,9 @@ REGISTRY.register(lateness)
 unreported_latency = Histogram()
 
 timeouts = _counter(
-    "timeouts", "Orders cancelled at their deadline.", by=("timer", "sweeper", "news", "confirm")
+    "timeouts",
+    "Orders cancelled at their deadline.",
+    by=("timer", "sweeper", "news", "confirm", "release"),
 )
 rescued = _counter("orders_rescued", "Orders that the sweeper ended because a timer was lost.")
 reminders_fired = _counter("reminders_fired", "Reminders that have fired.")

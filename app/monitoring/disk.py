@@ -56,8 +56,8 @@ class WatchedDatabase(Database):
     def transaction(self) -> AbstractAsyncContextManager[Session]:
         return self._disk.watching(self._database.transaction())
 
-    def single_write(self) -> AbstractAsyncContextManager[Session]:
-        return self._disk.watching(self._database.single_write())
+    def single_write(self, durable: bool = True) -> AbstractAsyncContextManager[Session]:
+        return self._disk.watching(self._database.single_write(durable))
 
     async def end_stalled_transactions(self) -> int:
         return await self._database.end_stalled_transactions()

@@ -55,9 +55,13 @@ def _warnings(facts: Facts, timer_up: bool) -> GaugeMetricFamily:
 
 def _from(facts: Facts) -> Iterator[GaugeMetricFamily]:
     webhooks = facts.webhooks
-    yield _gauge("orders_overdue", "Over 1 s past their deadline and grace.", facts.overdue.orders)
+    yield _gauge(
+        "orders_overdue", "Over 1 s past their deadline, and not held.", facts.overdue.orders
+    )
     yield _gauge("orders_failing", "Orders whose write keeps failing.", facts.failing_orders)
-    waiting = facts.gates.waiting.orders
+    waiting = facts.timeouts.for_shop.orders
+    held = facts.timeouts.orders_held
+    yield _by("held_by", "orders_held", "Overdue orders that wait for an answer.", held)
     yield _gauge("orders_awaiting_confirm", "Orders that wait for the confirm hook.", waiting)
     yield _gauge("refunds_due", "Refunds that are not settled.", facts.refunds_due)
     yield _gauge("payments_unmatched", "Money for no known order.", facts.unmatched_payments)

@@ -5,37 +5,34 @@ Each query walks an index, and each count stops at MOST_COUNTED.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from app.db.base import Database
-from app.db.circuits import OpenCircuit, open_circuits
 from app.db.incidents import Incidents, recent_incidents
 from app.db.sql import Sql
-from app.events.webhooks.receivers import Receiver, circuit_name
-from app.kit.times import DAY, HOUR, MINUTE, SECOND
+from app.events.webhooks.receivers import Receiver
+from app.events.webhooks.states import outage_of
+from app.kit.times import DAY, HOUR, SECOND
+from app.kit.urls import origin_of
 from app.monitoring.clock_steps import CLOCK_STEPPED
-from app.monitoring.gate_facts import GateFacts, read_gate_facts
-from app.monitoring.heartbeat import LiveProcess, live_processes
-from app.monitoring.provider_facts import ProviderFacts, read_provider_facts
-from app.orders.store.changes import CANCELLED_UNVERIFIED
+from app.monitoring.heartbeat import LiveProcess, live_processes, workers_parties
+from app.monitoring.timeout_facts import RECENT, TimeoutFacts, read_timeout_facts
 from app.orders.store.counts import read_counts
+from app.orders.store.gates import CONFIRM_HOOK
 from app.orders.store.overdue import MOST_COUNTED, Overdue, count_overdue
+from app.outbound.circuit import failing_parties
+from app.timeouts.waits import CANCELLED_UNVERIFIED
 
 OVERDUE_SLACK = SECOND
 NIGHTLY_JOBS = ("sweep", "audit")
 _NO_INCIDENTS = Incidents(0, "")
 
-# The feed is owed to the receivers of this process, and of the last workers to run.
-_RECEIVERS = Sql(f"""
-    SELECT id, position, url FROM receivers WHERE id = ANY(:configured)
-        OR seen_at > (SELECT max(seen_at) FROM processes WHERE role <> 'api') - {3 * MINUTE}
-""")
+_RECEIVERS = Sql("SELECT id, position, url FROM receivers WHERE id = ANY(:ids)")
 _QUEUED = Sql(f"""
     SELECT count(*) - count(next_at), count(CASE WHEN tries > 0 THEN next_at END),
         (SELECT now_ms() - written_at FROM event_batches WHERE id = (
-            SELECT batch_id FROM deliveries ORDER BY position LIMIT 1))
+            SELECT min(batch_id) FROM deliveries))
     FROM (
-        SELECT next_at, tries FROM deliveries ORDER BY position LIMIT {MOST_COUNTED}
+        SELECT next_at, tries FROM deliveries ORDER BY seq LIMIT {MOST_COUNTED}
     ) AS queued
 """)
 _UNQUEUED = """
@@ -47,10 +44,6 @@ _UNQUEUED_OF_TYPE = Sql(_UNQUEUED.format("AND type = :type"))
 _LAST_NIGHTLY = Sql("""
     SELECT finished_at, ok FROM nightly_runs WHERE job = :job AND finished_at IS NOT NULL
     ORDER BY finished_at DESC LIMIT 1
-""")
-_HAS_REMINDERS_OR_PAST_TERMS = Sql("""
-    SELECT (SELECT min(check_at) FROM reminders WHERE check_at IS NOT NULL) IS NOT NULL
-        OR EXISTS (SELECT 1 FROM past_terms)
 """)
 _INSTALLED_AT = Sql("SELECT created_at FROM installation")
 
@@ -88,8 +81,9 @@ class Facts:
     webhooks: Webhooks
     nightly: dict[str, Nightly]
     processes: list[LiveProcess]
-    gates: GateFacts = field(default_factory=GateFacts)
-    providers: ProviderFacts = field(default_factory=ProviderFacts)
+    write_error: str | None = None  # of an order that is failing
+    timeouts: TimeoutFacts = field(default_factory=TimeoutFacts)
+    callbacks_refused: Incidents = _NO_INCIDENTS  # in the last 15 minutes
     receivers_down: Sequence[ReceiverDown] = ()
     cancelled_unverified: Incidents = _NO_INCIDENTS  # in the last day
     clock_steps: Incidents = _NO_INCIDENTS  # in the last hour
@@ -97,11 +91,14 @@ class Facts:
     expects_intake: bool = False
     disk_error: str | None = None
     timer_up: bool = True
-    has_reminders_or_past_terms: bool = False  # of the reminders, only those that wait
 
     @property
     def workers(self) -> list[LiveProcess]:
         return [process for process in self.processes if process.role != "api"]
+
+    @property
+    def worker_has_hook(self) -> bool:
+        return any(CONFIRM_HOOK in worker.parties.split() for worker in self.workers)
 
     @property
     def lacks_workers(self) -> bool:
@@ -114,14 +111,16 @@ async def read_facts(
 ) -> Facts:
     """`receivers` and `disk_error` are those of this process."""
     configured = {receiver.id: receiver for receiver in receivers}
-    in_use = await database.read(_RECEIVERS, configured=[*configured])
-    circuits = {circuit.name: circuit for circuit in await open_circuits(database)}
+    in_use = await database.read(_RECEIVERS, ids=await receivers_in_use(database, receivers))
+    circuits = await failing_parties(database)
     processes = await live_processes(database)
     disk_errors = [disk_error, *(process.disk_error for process in processes)]
-    now, failing, refunds_due, unmatched, oldest_refund_ms = await read_counts(database)
+    now, failing, write_error, refunds_due, unmatched, oldest_refund_ms = await read_counts(
+        database
+    )
     return Facts(
         now=now,
-        overdue=await count_overdue(database, grace, OVERDUE_SLACK),
+        overdue=await count_overdue(database, OVERDUE_SLACK),
         failing_orders=failing,
         refunds_due=refunds_due,
         oldest_refund_ms=oldest_refund_ms or 0,
@@ -129,26 +128,25 @@ async def read_facts(
         webhooks=await _webhooks(database, configured, {row[0]: row[1] for row in in_use}),
         nightly={job: await _nightly(database, job, now) for job in NIGHTLY_JOBS},
         processes=processes,
-        gates=await read_gate_facts(database, circuits),
-        providers=await read_provider_facts(database, circuits),
+        write_error=write_error,
+        timeouts=await read_timeout_facts(database, grace, circuits),
+        callbacks_refused=await recent_incidents(database, "callbacks_refused", RECENT),
         receivers_down=[
-            _receiver_down(id_, url, circuit)
+            ReceiverDown(id_, origin_of(url), down.opened_at, down.cause)
             for id_, _, url in in_use
-            if (circuit := circuits.get(circuit_name(id_)))
+            if (down := outage_of(id_, circuits))
         ],
         cancelled_unverified=await recent_incidents(database, CANCELLED_UNVERIFIED, DAY),
         clock_steps=await recent_incidents(database, CLOCK_STEPPED, HOUR),
-        # Only a delay server has a receiver that is a topic.
-        expects_intake=any(not urlsplit(each.url).scheme.startswith("http") for each in receivers),
+        expects_intake=any(each.is_topic for each in receivers),
         disk_error=next(filter(None, disk_errors), None),
-        has_reminders_or_past_terms=bool((await database.read(_HAS_REMINDERS_OR_PAST_TERMS))[0][0]),
     )
 
 
-def _receiver_down(id_: str, url: str, circuit: OpenCircuit) -> ReceiverDown:
-    parts = urlsplit(url)
-    origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-    return ReceiverDown(id_, origin, circuit.opened_at, circuit.cause)
+async def receivers_in_use(database: Database, own: Sequence[Receiver]) -> list[str]:
+    """Return the ids of those that are configured: in this process, or in the workers."""
+    ids = [*(each.id for each in own), *await workers_parties(database)]
+    return [row[0] for row in await database.read(_RECEIVERS, ids=ids)]
 
 
 async def _webhooks(

@@ -4,7 +4,7 @@ import os
 import secrets
 import socket
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import msgspec
@@ -14,7 +14,6 @@ from msgspec import Struct
 from app.db.base import Database
 from app.db.connect import SCHEMA
 from app.db.sql import Sql
-from app.events.cursors import HEARTBEAT_MARGIN
 from app.kit.histogram import Histogram
 from app.kit.loops import Every, Loop
 from app.kit.times import DAY, MINUTE, SECOND
@@ -28,9 +27,9 @@ LONGEST_WINDOW = 60  # minutes
 
 _BEAT = Sql(f"""
     INSERT INTO processes (id, role, host, pid, started_at, seen_at, running, schema_version,
-        has_intake, intake_error, disk_error)
+        has_intake, intake_error, disk_error, parties)
     VALUES (:id, :role, :host, :pid, now_ms(), now_ms(), :running, '{SCHEMA}',
-        :has_intake, :intake_error, :disk_error)
+        :has_intake, :intake_error, :disk_error, :parties)
     ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, running = excluded.running,
         intake_error = excluded.intake_error, disk_error = excluded.disk_error
     RETURNING seen_at
@@ -41,23 +40,19 @@ _SAVE_HISTOGRAM = Sql("""
 """)
 _OLD = f"minute < now_ms() - {2 * LONGEST_WINDOW * MINUTE}"
 _FORGET = (
-    # The last processes of 0.1.0 stay: they tell which of its feed cursors can be genuine.
-    Sql(f"""
-        DELETE FROM processes WHERE seen_at < now_ms() - {DAY} AND (
-            schema_version IS NOT NULL OR seen_at + {HEARTBEAT_MARGIN} < (
-                SELECT max(seen_at) FROM processes WHERE schema_version IS NULL
-            )
-        )
-    """),
+    Sql(f"DELETE FROM processes WHERE seen_at < now_ms() - {DAY}"),
     Sql(f"DELETE FROM spreads WHERE {_OLD}"),
     Sql(f"DELETE FROM event_counts WHERE {_OLD}"),
     Sql(f"DELETE FROM incidents WHERE minute < now_ms() - {7 * DAY}"),
 )
 _LIVE = Sql(f"""
     SELECT role, host, pid, started_at, seen_at,
-        schema_version, has_intake, intake_error, disk_error
+        schema_version, has_intake, intake_error, disk_error, coalesce(parties, '')
     FROM processes
     WHERE running AND seen_at > now_ms() - {LIVE_FOR} ORDER BY started_at
+""")
+_LAST_WORKER = Sql("""
+    SELECT coalesce(parties, '') FROM processes WHERE role <> 'api' ORDER BY seen_at DESC LIMIT 1
 """)
 _HISTOGRAMS = Sql("SELECT name, times FROM spreads WHERE minute >= :since")
 
@@ -72,11 +67,11 @@ class LiveProcess(Struct, frozen=True):
     has_intake: bool | None = None
     intake_error: str | None = None
     disk_error: str | None = None
+    parties: str = ""  # the gates and receivers that it has the settings for, with spaces between
 
     @property
     def is_old_worker(self) -> bool:
-        """Whether it ends orders with the code of 0.1.0, which recorded no schema."""
-        return self.role != "api" and self.schema_version is None
+        return self.role != "api" and (self.schema_version or "") < SCHEMA
 
 
 class Fallible(Protocol):
@@ -93,6 +88,7 @@ class Heartbeat(Loop):
         unreported: Mapping[str, Histogram],
         intake: Fallible | None = None,
         disk: Fallible | None = None,
+        parties: Sequence[str] = (),
     ) -> None:
         super().__init__("heartbeat")
         self._database = database
@@ -103,6 +99,7 @@ class Heartbeat(Loop):
             "host": socket.gethostname(),
             "pid": os.getpid(),
             "has_intake": intake is not None,
+            "parties": " ".join(parties),
         }
         self._intake = intake
         self._disk = disk
@@ -153,6 +150,12 @@ class Heartbeat(Loop):
 
 async def live_processes(database: Database) -> list[LiveProcess]:
     return [LiveProcess(*row) for row in await database.read(_LIVE)]
+
+
+async def workers_parties(database: Database) -> set[str]:
+    """Return whom the live workers can call or, with none, whom the last one could."""
+    lists = [each.parties for each in await live_processes(database) if each.role != "api"]
+    return set(" ".join(lists or [row[0] for row in await database.read(_LAST_WORKER)]).split())
 
 
 async def histograms_since(database: Database, since: int) -> dict[str, Histogram]:

@@ -4,7 +4,7 @@ Each warning is one function under `@_warning`. /v1/stats, the dashboard, the ga
 `orderclock_warning` and the doctor all follow from it. docs/monitoring.md lists the codes.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -13,9 +13,7 @@ from msgspec import Struct
 
 from app.kit.times import DAY, HOUR, MINUTE, SECOND, format_time
 from app.monitoring.facts import NIGHTLY_JOBS, Facts
-from app.monitoring.heartbeat import LiveProcess
 from app.orders.store.overdue import MOST_COUNTED
-from app.providers.caller import HOOK
 
 WEBHOOKS_STUCK_AFTER = 5 * MINUTE
 REFUNDS_OLD_AFTER = DAY
@@ -95,70 +93,75 @@ def _orders_failing(facts: Facts) -> Trouble | None:
     if not facts.failing_orders:
         return None
     return Trouble(
-        f"{_many(facts.failing_orders, 'order')} failing to end.",
+        f"{_many(facts.failing_orders, 'order')} failing to end, because the database refuses "
+        f"the write ({facts.write_error}).",
         "Each is listed with its error, on the dashboard and by `GET /v1/failing-orders`.",
     )
 
 
 @_warning("old_worker", "critical")
 def _old_worker(facts: Facts) -> Trouble | None:
-    if (facts.gates.pause or facts.gates.has_hook) and (trouble := old_workers(facts.processes)):
-        return trouble
-    old = [f"{p.host} (pid {p.pid})" for p in facts.processes if p.schema_version is None]
-    if not (old and facts.has_reminders_or_past_terms):
+    if not (old := [f"{p.host} (pid {p.pid})" for p in facts.processes if p.is_old_worker]):
         return None
     return Trouble(
-        "Processes of version 0.1.0 know no reminders, and give a changed order's earlier events "
-        f"its new terms: {', '.join(old)}.",
-        "Stop or upgrade them.",
-    )
-
-
-def old_workers(processes: Sequence[LiveProcess]) -> Trouble | None:
-    """Name the workers that would time an order out although a gate holds it."""
-    if not (old := [f"{each.host} (pid {each.pid})" for each in processes if each.is_old_worker]):
-        return None
-    return Trouble(
-        "Workers of version 0.1.0 obey neither a pause nor the confirm hook, "
-        f"and still cancel orders: {', '.join(old)}.",
+        "Workers of an older release are running, and leave every order that might have to be "
+        f"held to a newer one: {', '.join(old)}.",
         "Stop or upgrade them.",
     )
 
 
 @_warning("confirm_failing", "critical")
 def _confirm_failing(facts: Facts) -> Trouble | None:
-    gates, waiting = facts.gates, facts.gates.waiting
+    timeouts, waiting = facts.timeouts, facts.timeouts.for_shop
     held = f"{_many(waiting.orders, 'order')} waiting for it."
-    if gates.unasked_ms > UNASKED_AFTER and not gates.worker_has_hook:
+    if timeouts.unasked_ms > UNASKED_AFTER and not facts.worker_has_hook:
         return Trouble(
             f"No worker is asking the confirm hook. {held}",
             "Start a worker that has `ORDERCLOCK_CONFIRM_URL`.",
         )
-    if down := gates.hook_down:
+    if down := timeouts.hook_down:
         return Trouble(
             f"The confirm hook has not answered for {_span(facts.now - down.opened_at)} "
             f"({down.cause}). {held}",
-            "Mend the hook. If that will take long, run `orderclock pause`.",
+            "Mend the hook. The orders keep their stock until it answers.",
         )
-    if waiting.unusable:
+    if waiting.unusable and not timeouts.pause:
         return Trouble(
-            f"The confirm hook gives no usable answer about some orders ({waiting.error}). {held}",
+            f"The confirm hook gives no usable answer about some orders ({waiting.unusable}). "
+            + held,
             "Make the hook answer `paid`, `unpaid` or `wait` for each order that it is sent.",
         )
-    if gates.unasked_ms > ASKS_BEHIND_AFTER:
+    if timeouts.unasked_ms > ASKS_BEHIND_AFTER:
         return Trouble(
-            f"The calls to the confirm hook are {_span(gates.unasked_ms)} behind. {held}",
+            f"The calls to the confirm hook are {_span(timeouts.unasked_ms)} behind. {held}",
             "Make the hook answer sooner, or add workers.",
         )
     return None
 
 
+@_warning("orders_held", "warning")
+def _orders_held(facts: Facts) -> Trouble | None:
+    """A debit that is processing needs nobody."""
+    causes = [
+        f"{_many(held.orders, 'order')} held as `{state}`, the oldest for {_span(held.oldest_ms)} "
+        f"({held.last_error or 'there is no final answer yet'})."
+        for state, held in facts.timeouts.held.items()
+        if held.stuck and state != "payment_processing"
+    ]
+    if not causes or facts.timeouts.pause:
+        return None
+    return Trouble(
+        " ".join(causes),
+        "They keep their stock until there is an answer. Mend the cause, or check that they are "
+        "unpaid and run `orderclock release`.",
+    )
+
+
 @_warning("topic_unread", "critical")
 def _topic_unread(facts: Facts) -> Trouble | None:
     readers = [worker for worker in facts.workers if worker.has_intake]
-    # A worker of 0.1.0 does not say whether it reads the topic, and on a full disk none can.
-    cannot_tell = facts.disk_error or any(worker.is_old_worker for worker in facts.workers)
-    if cannot_tell or any(not reader.intake_error for reader in readers):
+    # On a full disk, no worker can say that it reads the topic.
+    if facts.disk_error or any(not reader.intake_error for reader in readers):
         return None
     unread = "Nobody is reading the orders topic, so its orders get no deadline"
     if readers:
@@ -173,7 +176,7 @@ def _topic_unread(facts: Facts) -> Trouble | None:
 
 @_warning("paused", "warning")
 def _paused(facts: Facts) -> Trouble | None:
-    if not (pause := facts.gates.pause):
+    if not (pause := facts.timeouts.pause):
         return None
     note = f' The note says "{pause.note}".' if pause.note else ""
     return Trouble(
@@ -245,20 +248,18 @@ def _webhooks_stuck(facts: Facts) -> Trouble | None:
 
 @_warning("provider_failing", "warning")
 def _provider_failing(facts: Facts) -> Trouble | None:
-    providers = facts.providers
+    timeouts = facts.timeouts
     if causes := [
-        f"Calls to {'the close hook' if name == HOOK else name} have been failing "
-        f"for {_span(facts.now - down.opened_at)} ({down.cause})."
-        for name, down in providers.failing
+        f"Calls to {name} have been failing for {_span(facts.now - down.opened_at)} ({down.cause})."
+        for name, down in timeouts.providers_down
     ]:
         return Trouble(
             " ".join(causes),
-            "Check the provider's status, and its key and rate. If that will take long, "
-            "run `orderclock pause`.",
+            "Check the provider's status, and its key and rate. Its orders are held meanwhile.",
         )
-    if providers.behind_ms > CALLS_BEHIND_AFTER:
+    if timeouts.behind_ms > CALLS_BEHIND_AFTER:
         return Trouble(
-            f"The calls to {providers.furthest_behind} are {_span(providers.behind_ms)} behind, "
+            f"The calls to {timeouts.furthest_behind} are {_span(timeouts.behind_ms)} behind, "
             "and their orders keep their stock.",
             "Raise its rate if the provider allows more.",
         )
@@ -267,7 +268,7 @@ def _provider_failing(facts: Facts) -> Trouble | None:
 
 @_warning("callbacks_refused", "warning")
 def _callbacks_refused(facts: Facts) -> Trouble | None:
-    times, last = facts.providers.callbacks_refused
+    times, last = facts.callbacks_refused
     if not times:
         return None
     return Trouble(

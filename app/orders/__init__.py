@@ -1,1 +1,1 @@
-"""An order's life: its records, its rules, all of its SQL, and the loops that end it."""
+"""An order's records, rules and SQL. app/timeouts decides about those that are overdue."""

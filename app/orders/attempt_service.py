@@ -1,8 +1,6 @@
 """Registering attempts, and acting on what the shop or a provider says of them."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 
 from app.db.base import Session
 from app.orders.errors import Invalid, Refused
@@ -10,7 +8,6 @@ from app.orders.ledger import Ledger
 from app.orders.models import ORDER_ID, Answer, Attempt, AttemptName, Change, Money, Notice, new_id
 from app.orders.payment_service import PaymentService
 from app.orders.rules import attempts
-from app.orders.rules.lifecycle import restart_gates
 from app.orders.rules.payments import is_for_this_sum
 from app.orders.store import lookups
 
@@ -19,7 +16,6 @@ class AttemptService:
     def __init__(self, ledger: Ledger, payment_service: PaymentService) -> None:
         self._ledger = ledger
         self._payment_service = payment_service
-        self._grace = ledger.holds.grace
 
     async def open(self, order_id: str, provider: str, reference: str) -> tuple[Attempt, bool]:
         """Return the attempt, and whether it is new."""
@@ -37,38 +33,24 @@ class AttemptService:
 
     async def close(self, order_id: str, attempt_id: str) -> Attempt:
         """Take the shop's word that an attempt has failed."""
-        await self.take_answer(await self._find(order_id, attempt_id), "closed")
-        return await self._find(order_id, attempt_id)
-
-    async def take_answer(
-        self, attempt: Attempt, answer: Answer, can_call: bool = True, answered: bool = False
-    ) -> None:
-        """`answered`: an `open` is the provider's own word, and does not stand for silence."""
-
-        def rule(start: Change, latest: Attempt) -> Change:
-            if answer == "open":
-                return attempts.note_still_open(start, latest, self._grace, can_call, answered)
-            return attempts.finish(start, latest, "closed", self._grace)
-
-        if not isinstance(answer, Money) or not await self._report(
-            attempt.order_id, answer, attempt
-        ):
-            await self._apply_if_open(attempt, rule)
-
-    async def note_throttled(self, attempt: Attempt) -> None:
-        await self._apply_if_open(attempt, partial(attempts.note_throttled, grace=self._grace))
-
-    async def queue_again(self, attempt: Attempt) -> None:
-        await self._apply_if_open(attempt, partial(attempts.queue_again, grace=self._grace))
-
-    async def give_up(self, attempt: Attempt) -> None:
-        await self._apply_if_open(attempt, partial(attempts.give_up, grace=self._grace))
-
-    async def call_off(self, attempt: Attempt) -> None:
-        """Make no call for now: the order can still be paid, as during a pause."""
+        known = await self._find(order_id, attempt_id)
 
         def rule(start: Change) -> Change:
-            return start if attempts.may_close(start) else restart_gates(start)
+            attempt = attempts.find_open(start, known.provider, known.reference)
+            return attempts.finish(start, attempt, "closed")
+
+        await self._ledger.apply(order_id, rule)
+        return await self._find(order_id, attempt_id)
+
+    async def take_answer(self, attempt: Attempt, answer: Answer) -> None:
+        """Act on what a provider says of an attempt."""
+        if isinstance(answer, Money) and await self._report(attempt.order_id, answer, attempt):
+            return
+        word = "closed" if isinstance(answer, Money) else answer
+
+        def rule(start: Change) -> Change:
+            latest = attempts.find_open(start, attempt.provider, attempt.reference)
+            return start if latest is None else attempts.take_word(start, latest, word)
 
         await self._ledger.apply(attempt.order_id, rule)
 
@@ -92,8 +74,7 @@ class AttemptService:
                     return
 
         if attempt is not None:
-            if answer != "open":
-                await self.take_answer(attempt, answer)
+            await self.take_answer(attempt, answer)
         elif isinstance(answer, Money):
             if order_id is not None:
                 await self._report(order_id, answer, None)
@@ -118,15 +99,6 @@ class AttemptService:
             if refund and is_excess and refund.amount in added:
                 await service.keep(refund.id, "Tax or shipping that the checkout added")
         return True
-
-    async def _apply_if_open(
-        self, attempt: Attempt, rule: Callable[[Change, Attempt], Change]
-    ) -> None:
-        def if_open(start: Change) -> Change:
-            latest = attempts.find_open(start, attempt.provider, attempt.reference)
-            return start if latest is None else rule(start, latest)
-
-        await self._ledger.apply(attempt.order_id, if_open)
 
     async def _find(self, order_id: str, attempt_id: str) -> Attempt:
         async with self._ledger.database.reading() as session:

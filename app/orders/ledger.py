@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from copy import copy
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 from msgspec.structs import replace
 
@@ -14,10 +14,18 @@ from app.kit import metrics
 from app.kit.group_commit import GroupCommit
 from app.kit.loops import Wakeup
 from app.orders.errors import Invalid, Refused, order_not_found
-from app.orders.models import AttemptName, Change, Gates, HoldLimits, Order, PaymentName, Reminder
+from app.orders.models import (
+    HELD,
+    AttemptName,
+    Change,
+    Gates,
+    HoldLimits,
+    Order,
+    PaymentName,
+    Reminder,
+)
 from app.orders.store import changes, lookups
 from app.orders.store.gates import read_gates
-from app.orders.timeout_metrics import note_timeouts, timeouts_among
 
 Rule = Callable[[Change], Change]
 
@@ -31,14 +39,26 @@ class _Request(NamedTuple):
     attempt: AttemptName | None
 
 
+class Follower(Protocol):
+    """Has the last word on each change, as app/timeouts does for an overdue order."""
+
+    async def decide(
+        self, session: Session, starts: Sequence[Change], changes: Sequence[Change]
+    ) -> Sequence[Change]:
+        """Return the changes as they are to be saved. The orders are locked."""
+
+    def note_committed(self, changes: Sequence[Change]) -> None: ...
+
+
 class Ledger:
-    def __init__(self, database: Database, timers: Timers, holds: HoldLimits) -> None:
+    def __init__(
+        self, database: Database, timers: Timers, holds: HoldLimits, follower: Follower
+    ) -> None:
         self.database = database
         self.timers = timers
         self.holds = holds
         self.events_written = Wakeup()
-        self.calls_due = Wakeup()
-        self.asks_due = Wakeup()
+        self._follower = follower
         self._group: GroupCommit[_Request, Change | None] = GroupCommit(self._apply_together)
         self._own_connection: AbstractAsyncContextManager[object] = nullcontext()
 
@@ -70,12 +90,15 @@ class Ledger:
         with suppress(Collision):
             if change := await self._group.submit(request):
                 return change
+        return await self._apply_alone(request)
 
-        async def decide(session: Session, start: Change) -> Change:
-            with_known = await _read_known(session, [request])
-            return rule(with_known(start, request))
-
-        return await self.transact(order_id, decide)
+    async def apply_if_free(self, order_id: str, rule: Rule) -> Change | None:
+        """As `apply`, but return None for an order that is locked: its holder may be frozen."""
+        request = _Request(order_id, rule, None, None)
+        try:
+            return await self._group.submit(request)
+        except Collision:
+            return await self._apply_alone(request)
 
     async def transact(
         self, order_id: str, decide: Callable[[Session, Change], Awaitable[Change]]
@@ -87,10 +110,8 @@ class Ledger:
                 start = await changes.lock(session, order_id, self.holds)
                 if start is None:
                     raise order_not_found(order_id)
-                change = await decide(session, start)
-                to_save = [change] if change.differs_from(start) else []
-                await changes.save(session, to_save)
-            self._follow_up(to_save, [start])
+                [change] = await self._save(session, [start], [await decide(session, start)])
+            self._follow_up([start], [change])
             return change
 
         return await despite_collisions(attempt)
@@ -102,18 +123,15 @@ class Ledger:
     def move_timers(self, timed: Iterable[Order | Reminder]) -> None:
         checks = {each.id: each.check_at for each in timed}
         if checks:
-            self.timers.remove(id_ for id_, at in checks.items() if at is None)
-            self.timers.add({id_: at for id_, at in checks.items() if at is not None})
+            self.timers.remove(id_ for id_, at in checks.items() if at in (None, HELD))
+            self.timers.add({id_: at for id_, at in checks.items() if at is not None and at < HELD})
 
-    def announce(self, committed: Iterable[Change]) -> None:
-        """Wake this process's loops that have work now. Other processes find it by polling."""
-        for change in committed:
-            if change.events:
-                self.events_written.wake()
-            if change.call_providers:
-                self.calls_due.wake()
-            if change.ask_shop:
-                self.asks_due.wake()
+    async def _apply_alone(self, request: _Request) -> Change:
+        async def decide(session: Session, start: Change) -> Change:
+            with_known = await _read_known(session, [request])
+            return request.rule(with_known(start, request))
+
+        return await self.transact(request.order_id, decide)
 
     async def _apply_together(
         self, requests: Sequence[_Request]
@@ -121,36 +139,42 @@ class Ledger:
         """Return None for an order that is locked, unknown, or changed earlier in this group."""
         metrics.batch_size.labels("change").observe(len(requests))
         results: list[Change | Exception | None] = []
-        to_save = []
+        starts, ruled = [], []
         async with self.database.transaction() as session:
             ids = [each.order_id for each in requests]
-            locked = await changes.lock_if_free(session, ids, self.holds)
+            locked = {s.order.id: s for s in await changes.lock_if_free(session, ids, self.holds)}
             with_known = await _read_known(session, requests)
-            starts = {start.order.id: start for start in locked}
             for request in requests:
-                if (start := starts.pop(request.order_id, None)) is None:
-                    results.append(None)
-                    continue
+                start = locked.pop(request.order_id, None)
                 try:
-                    change = request.rule(with_known(start, request))
+                    results.append(change := start and request.rule(with_known(start, request)))
                 except (Refused, Invalid) as refusal:
                     results.append(refusal)
-                else:
-                    results.append(change)
-                    to_save += [change] if change.differs_from(start) else []
-            await changes.save(session, to_save)
-        self._follow_up(to_save, locked)
-        return results
+                    continue
+                if start and change:
+                    starts.append(start)
+                    ruled.append(change)
+            saved = await self._save(session, starts, ruled)
+        self._follow_up(starts, saved)
+        in_order = iter(saved)
+        return [next(in_order) if isinstance(each, Change) else each for each in results]
 
-    def _follow_up(self, committed: Sequence[Change], starts: Iterable[Change]) -> None:
-        before = {start.order.id: start.order.check_at for start in starts}
-        self.move_timers(c.order for c in committed if c.order.check_at != before[c.order.id])
+    async def _save(
+        self, session: Session, starts: Sequence[Change], ruled: Sequence[Change]
+    ) -> Sequence[Change]:
+        decided = await self._follower.decide(session, starts, ruled)
+        pairs = zip(starts, decided, strict=True)
+        await changes.save(session, [new for start, new in pairs if new.differs_from(start)])
+        return decided
+
+    def _follow_up(self, starts: Sequence[Change], committed: Sequence[Change]) -> None:
+        """Wake this process's loops that have work now. Other processes find it by polling."""
+        pairs = zip(starts, committed, strict=True)
+        self.move_timers(c.order for start, c in pairs if c.order.check_at != start.order.check_at)
         self.move_timers(each for change in committed for each in change.reminders_to_save)
-        self.announce(committed)
-        late = timeouts_among(committed, self.holds.grace)
-        asked = {c.order.id for c in committed if c.order.confirmed_unpaid or c.order.unconfirmed}
-        note_timeouts({id_: ms for id_, ms in late.items() if id_ in asked}, "confirm")
-        note_timeouts({id_: ms for id_, ms in late.items() if id_ not in asked}, "news")
+        if any(change.events for change in committed):
+            self.events_written.wake()
+        self._follower.note_committed(committed)
 
 
 async def _read_known(

@@ -8,7 +8,8 @@ from typing import Any, Literal, Self, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from app.kit.times import HOUR
+from app.kit.times import END_OF_TIME
+from app.outbound.calls import Failure
 
 Status = Literal["pending", "paid", "cancelled"]
 CancelReason = Literal["timeout", "requested"]
@@ -21,14 +22,19 @@ RefundReason = Literal[
 RefundStatus = Literal["due", "settled", "kept"]
 ReminderKind = Literal["before_expiry", "after_paid", "at"]
 ReminderState = Literal["waiting", "fired", "dropped"]
-HeldBy = Literal["pause", "attempts", "confirm_hook", "worker"]
+HeldBy = Literal["pause", "attempts", "confirm_hook", "payment_processing", "worker"]
+# What brought a timeout about. `news`: an attempt was closed, or a late payment reported.
+Cause = Literal["timer", "sweeper", "news", "confirm", "release"]
 AttemptStatus = Literal["open", "closed", "paid"]
 # In the order that the events of one change take in the feed.
 EventType = Literal[
     "order.created",
     "order.extended",
     "order.updated",
+    "attempt.processing",
+    "attempt.failed",
     "payment.recorded",
+    "order.held",
     "order.paid",
     "order.cancelled",
     "refund.due",
@@ -43,7 +49,8 @@ EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 ORDER_ID = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$"
 MAX_AMOUNT = 2**53 - 1
 REMINDER_MARK = "@"  # starts a reminder's id, and no order's, so that the two can share the timers
-NO_ORDER = 0  # the seq of the placeholder that an event about no order points at
+NO_ORDER = 0  # the `order_seq` of an event about no order
+HELD = END_OF_TIME + 1  # the `check_at` of an order that waits for an answer, and needs no timer
 
 
 def new_id(prefix: str = "") -> str:
@@ -59,7 +66,7 @@ class HoldLimits(Struct, frozen=True):
     default: int
     longest: int
     grace: int
-    max_wait: int = HOUR
+    max_wait: int | None = None
     confirms: bool = False  # whether this process's own settings name a confirm hook
 
 
@@ -138,6 +145,13 @@ class Order(Struct, frozen=True):
     stamped_link: bool = False  # its countdown link holds more than its seq, unlike those of 0.1.0
     has_reminders: bool = False
     terms_since: int = 1  # the version that gave it today's terms
+    overruled_by: Literal["release", "limit"] | None = None  # what ended its wait for an answer
+    held_by: HeldBy | None = None  # not stored with it, but worked out whenever it is read
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it has been taken up as overdue, and waits for an answer."""
+        return (self.check_at or 0) > max(self.expires_at, self.created_at)
 
     def remaining_ms(self, now: int) -> int:
         return max(self.expires_at - now, 0) if self.status == "pending" else 0
@@ -231,15 +245,41 @@ class Attempt(Struct, frozen=True):
     created_at: int
     status: AttemptStatus = "open"
     closed_at: int | None = None
-    call_at: int | None = None
-    called_at: int | None = None
     calls: int = 0
-    waiting_since: int | None = None  # when its first call came due, by Gates.unpaused_time
     said_open: bool = False  # its provider has answered that it can still be paid
+    progress: Literal["processing", "failed"] | None = None  # of the buyer's latest try to pay
+    last_word: str | None = None  # what was known of it when its order timed out, for the audit
+
+    @property
+    def processing(self) -> bool:
+        return self.status == "open" and self.progress == "processing"
 
 
-# What a provider says of an attempt: it can take no more money, it still can, or it took this.
-Answer = Literal["closed", "open"] | Money
+# What a provider says of an attempt, unless it has taken money.
+Standing = Literal[
+    "closed",  # it can take no more money
+    "failed",  # the same, after a payment that did not go through
+    "declined",  # a payment did not go through, and the buyer may try again
+    "processing",  # the buyer has paid by a slow method
+    "open",  # it is unpaid, and cannot be closed
+    "not_begun",  # there is nothing to close yet, since no buyer has come
+]
+Answer = Standing | Money
+# What came of asking a provider or the shop. `nobody`: there is none to ask. `none`: no answer.
+Said = Literal[
+    "closed", "not_begun", "open", "processing", "nobody", "unpaid", "wait", "unusable", "none"
+]
+
+
+class Heard(Struct, frozen=True):
+    """The result of one call about an order: to an attempt's provider, or else to the shop."""
+
+    attempt_id: str | None
+    said: Said
+    asked_at: int
+    worker: int
+    failure: Failure | None = None
+    was_held_up: bool = False
 
 
 class Notice(Struct, frozen=True):
@@ -264,16 +304,10 @@ class Gates(Struct, frozen=True):
     """What holds timeouts back at one moment, apart from an order's own attempts."""
 
     pause_ends: int = 0  # of the latest pause, which is still on if this lies ahead
-    paused_ms: int = 0  # in all pauses so far
     confirms: bool = False  # whether the shop must be asked first
-    max_wait: int = HOUR
 
     def is_paused(self, now: int) -> bool:
         return now < self.pause_ends
-
-    def unpaused_time(self, now: int) -> int:
-        """Read a clock that stands still during a pause."""
-        return now - self.paused_ms
 
     def due_at(self, order: Order) -> int:
         """Return when an order may first time out. Its grace and its lateness count from then."""
@@ -295,29 +329,29 @@ class Change(Struct, frozen=True):
     open_attempts: tuple[Attempt, ...] = ()
     known_payment: Payment | None = None  # the one that the request names, if it is on record
 
-    events: tuple[
-        tuple[EventType, str | None], ...
-    ] = ()  # each with its payment's or reminder's id
+    events: tuple[tuple[EventType, str | None], ...] = ()  # each with the id of what it is about
     payment: Payment | None = None
     refunds: tuple[Refund, ...] = ()
     attempts: tuple[Attempt, ...] = ()
-    call_providers: bool = False  # to close the open attempts
 
     gates: Gates = NO_GATES
-    ask_shop: bool | None = None  # whether to wait for the confirm hook; None leaves that as it is
     past_terms: PastTerms | None = None
     reminders: tuple[Reminder, ...] = ()  # all of the order's, oldest first
     changed_reminders: frozenset[str] = frozenset()  # the ids of those to write
     became_paid_at: int | None = None  # read only if a reminder needs it
     known_attempt: Attempt | None = None  # as `known_payment`
 
+    # For app/timeouts, which has the last word on a change to an overdue order.
+    cause: Cause | None = None  # to look at the order now, if it is due
+    heard: Heard | None = None
+    late_ms: int | None = None  # of a timeout, without the time for which the order was held
+
     @property
     def is_due(self) -> bool:
         return self.order.status == "pending" and self.now >= self.gates.due_at(self.order)
 
     def differs_from(self, start: Self) -> bool:
-        has_work = self.attempts or self.call_providers or self.ask_shop or self.changed_reminders
-        return self.order != start.order or bool(has_work)
+        return self.order != start.order or bool(self.attempts or self.changed_reminders)
 
     @property
     def reminders_to_save(self) -> list[Reminder]:
@@ -326,7 +360,16 @@ class Change(Struct, frozen=True):
     def with_order(self, **fields: Any) -> Self:
         return replace(self, order=replace(self.order, **fields))
 
-    def with_event(self, type_: EventType, payment_id: str | None = None) -> Self:
+    def with_attempt(self, attempt: Attempt) -> Self:
+        still_open = tuple(each for each in self.open_attempts if each.id != attempt.id)
+        still_open += (attempt,) if attempt.status == "open" else ()
+        return replace(
+            self.with_order(open_attempts=len(still_open)),
+            open_attempts=still_open,
+            attempts=(*(each for each in self.attempts if each.id != attempt.id), attempt),
+        )
+
+    def with_event(self, type_: EventType, about: str | None = None) -> Self:
         """Add an event. However many a change has, the version goes up by one."""
         changed = self if self.events else self.with_order(version=self.order.version + 1)
-        return replace(changed, events=(*self.events, (type_, payment_id)))
+        return replace(changed, events=(*self.events, (type_, about)))

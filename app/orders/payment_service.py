@@ -108,7 +108,7 @@ class PaymentService:
                 change = payments.record(change, new_id("pay_"), money)
             # Only now: it is the attempt's being open that lets a payment be in time.
             paid_by = attempts.find_open(change, name.provider, attempt)
-            return attempts.finish(change, paid_by, "paid", self._ledger.holds.grace)
+            return attempts.finish(change, paid_by, "paid")
 
         change = await self._ledger.apply(order_id, rule, name)
         payment = change.payment or change.known_payment

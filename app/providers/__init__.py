@@ -1,1 +1,1 @@
-"""Payment providers: asking them to close an attempt, and reading their signed callbacks."""
+"""The adapters of payment providers, a folder each, behind the interface in `base`."""

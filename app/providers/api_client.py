@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from aiohttp import ClientError, ClientResponse, ClientSession
+from aiohttp import ClientError, ClientSession
 from yarl import URL
 
-from app.kit.outbound import describe, parse_retry_after, read_at_most
+from app.outbound.calls import FailureKind
+from app.outbound.http import as_failure, parse_retry_after, read_at_most
 from app.providers.base import NoAnswer, Throttled
 
 LONGEST_REPLY = 1024 * 1024
@@ -34,21 +35,31 @@ async def call(
         async with http.request(
             method, url, headers=headers, data=body or None, allow_redirects=False
         ) as response:
-            refuse_if_throttled(response)
             content = await read_at_most(response, LONGEST_REPLY)
     except ClientError as error:
-        raise NoAnswer(describe(error)) from None
+        failure = as_failure(error)
+        raise NoAnswer(str(failure), failure.kind) from None
     if content is None:
         raise NoAnswer(f"the reply is longer than {LONGEST_REPLY} bytes")
     return Reply(response.status, response.headers, content)
 
 
-def refuse_if_throttled(response: ClientResponse) -> None:
-    if response.status == 429:
-        raise Throttled("HTTP 429", parse_retry_after(response.headers.get("Retry-After", "")))
+def refuse_if_throttled(reply: Reply, limited: re.Pattern[bytes] | None = None) -> None:
+    """`limited` finds a provider's own way of saying so."""
+    if reply.status == 429 or (limited and limited.search(reply.body)):
+        asked = parse_retry_after(reply.headers.get("Retry-After", ""))
+        raise Throttled(f"it is throttling our calls: {refusal(reply)}", asked)
 
 
 def refusal(reply: Reply) -> NoAnswer:
     """Name an error by its status and code. Its message is left out, as it may echo a key."""
     codes = re.findall(rb'"(?:sub_)?code"\s*:\s*"([\w.-]{1,64})"', reply.body)
-    return NoAnswer(b" ".join([b"HTTP %d" % reply.status, *codes[:2]]).decode())
+    is_down = reply.status >= 500 or reply.status == 401  # a refused key fails every call alike
+    cause = b" ".join([b"HTTP %d" % reply.status, *codes[:2]]).decode()
+    return NoAnswer(cause, "failing" if is_down else "declined")
+
+
+def refused_close(refusal: NoAnswer) -> NoAnswer:
+    """The checkout has been read, so the provider is up, and it can still be paid."""
+    kind: FailureKind = "refused" if refusal.kind == "refused" else "declined"
+    return NoAnswer(f"the close of an open checkout was refused: {refusal}", kind)

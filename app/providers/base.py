@@ -7,22 +7,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 from aiohttp import ClientSession
 
 from app.orders.models import Answer, Attempt, Notice, Order
+from app.outbound.calls import CallFailed
 
 
-class NoAnswer(Exception):
-    """The provider said nothing that can be acted on. The message holds no secret."""
+class NoAnswer(CallFailed):
+    """The provider said nothing that can be acted on."""
 
 
-class MayNotClose(NoAnswer):
-    """The checkout is open, and our key is not allowed to close it."""
-
-
-class Throttled(Exception):
+class Throttled(CallFailed):
     """The provider has had too many calls. It is no NoAnswer, so that no second call follows."""
 
     def __init__(self, cause: str, retry_after: int = 0) -> None:
-        super().__init__(cause)
-        self.retry_after = retry_after  # in milliseconds, if it asked for a pause
+        super().__init__(cause, "throttled", retry_after)
 
 
 class NotAuthentic(Exception):
@@ -57,7 +53,8 @@ class Closer(ABC):
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
         """Stop an attempt from taking money, or find that it has. Safe to call again.
 
-        The caller limits the time, and takes aiohttp's errors and NoAnswer to mean no answer.
+        A close that is refused for a checkout which could be closed is a NoAnswer, and not `open`.
+        The caller limits the time.
         """
 
 

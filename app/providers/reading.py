@@ -88,6 +88,6 @@ def notice(
     """Leave out a name that no attempt or order could have: it is another product's."""
     attempt = attempt if attempt and _REFERENCE.fullmatch(attempt) else None
     order = order if order and re.fullmatch(ORDER_ID, order) else None
-    if isinstance(answer, Money) or (answer == "closed" and attempt):
+    if isinstance(answer, Money) or (answer != "open" and attempt):
         return Notice(provider, answer, attempt, order, secondary)
     return None

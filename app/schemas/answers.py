@@ -12,6 +12,7 @@ from app.orders.models import (
     AttemptStatus,
     CancelReason,
     EventType,
+    HeldBy,
     Outcome,
     RefundReason,
     RefundStatus,
@@ -49,6 +50,9 @@ class OrderState(Answer):
     version: int = Field(description="Goes up by one with each change.")
     unconfirmed: bool = Field(
         False, description="It timed out although the confirm hook gave no answer."
+    )
+    held_by: str | None = one_of(
+        HeldBy, "Why it is pending past its deadline, and otherwise null.", default=None
     )
 
 
@@ -105,6 +109,9 @@ class Attempt(Answer):
     status: str = one_of(AttemptStatus)
     created_at: datetime
     closed_at: datetime | None = Field(description="When it was found closed or paid.")
+    processing: bool = Field(
+        False, description="The buyer has paid by a slow method, which has not settled yet."
+    )
 
 
 class FiredReminder(Answer):
@@ -161,14 +168,15 @@ class Replayed(Answer):
 
 
 class EventData(Answer):
-    left_out_if_none = ("payment", "refund", "reminder")
+    left_out_if_none = ("payment", "refund", "reminder", "attempt")
 
-    order: Annotated[OrderState | None, From("real_order")] = Field(
+    order: OrderState | None = Field(
         description="Null only for `payment.dismissed`, which is about no order."
     )
     payment: Payment | None = None
     refund: Refund | None = None
     reminder: FiredReminder | None = None
+    attempt: Attempt | None = None
 
 
 class Event(Answer):
@@ -190,7 +198,7 @@ class ConfirmRequest(Answer):
 class CloseAnswer(Answer):
     """`paid` needs the payment's `reference`, `amount` and `currency`."""
 
-    status: Literal["closed", "open", "paid"]
+    status: Literal["closed", "open", "processing", "paid"]
     reference: str | None = None
     amount: Long | None = None
     currency: str | None = None
@@ -213,11 +221,25 @@ class History(Answer):
     deliveries: list[Delivery] = Field(description="Webhooks that are queued and not yet accepted.")
     failure: FailingOrder | None = Field(description="Set while the order can't be ended.")
     reminders: list[Reminder] = Field(default_factory=list)
-    held_by: str | None = Field(
-        None,
-        description="Why it is pending past its deadline: `pause`, `attempts`, `confirm_hook`, or "
-        "`worker` if no worker has ended it yet.",
+    held_by: Annotated[str | None, From("order.held_by")] = Field(
+        None, description="As the order's."
     )
+    held_since: Annotated[datetime | None, From("hold.since")] = None
+    last_error: Annotated[str | None, From("hold.last_error")] = Field(
+        None, description="Of the latest call about it, while it is held."
+    )
+    next_try_at: Annotated[datetime | None, From("hold.next_try_at")] = None
+
+
+class HeldOrder(Answer):
+    order: Order
+    held_since: Annotated[datetime, From("since")]
+    last_error: str | None
+    next_try_at: datetime | None
+
+
+class Released(Answer):
+    released: int = Field(description="How many orders this request timed out.")
 
 
 class Page(Answer):
@@ -256,6 +278,10 @@ class FailingOrderPage(Page):
     data: list[FailingOrder]
 
 
+class HeldOrderPage(Page):
+    data: list[HeldOrder]
+
+
 class EventPage(Answer):
     data: list[Event]
     next_cursor: str = Field(description="Always set: send it as `after` to get what comes next.")
@@ -267,7 +293,7 @@ class Sweep(Answer):
     shards: int
     cancelled: int
     ended_by_calls: int = Field(description="Always 0 here: the workers call providers.")
-    still_pending: int = Field(description="Past their deadline, in their grace or not.")
+    still_pending: int = Field(description="Past their deadline, held or not.")
     overdue: int
     paused: bool = Field(False, description="Timeouts are paused, so this sweep made none.")
 

@@ -28,8 +28,6 @@ NOT_IN_RECORD = From(None)  # None, unless it is given
 
 
 class Answer(BaseModel):
-    """A field that is added to a released model needs a default, so that old callers still work."""
-
     left_out_if_none: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -41,11 +39,13 @@ class Answer(BaseModel):
         return _renderer(cls, tuple(given))(record, given)
 
 
-def one_of(values: Any, description: str = "") -> Any:
+def one_of(values: Any, description: str = "", default: Any = ...) -> Any:
     """Document today's values without closing the set, so that generated clients survive more."""
     listed = ", ".join(f"`{value}`" for value in values.__args__)
     return Field(
-        description=f"{description} One of {listed}.".strip(), examples=[values.__args__[0]]
+        default,
+        description=f"{description} One of {listed}.".strip(),
+        examples=[values.__args__[0]],
     )
 
 

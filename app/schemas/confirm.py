@@ -1,6 +1,5 @@
 """What the shop's confirm hook answers. A bad entry spoils no other."""
 
-import json
 from collections import defaultdict
 from contextlib import suppress
 from typing import Annotated, Literal
@@ -49,12 +48,8 @@ class ConfirmAnswer(BaseModel):
     orders: list[ConfirmEntry] = Field(description="An order that is left out is asked again.")
 
 
-def read_confirm_answer(raw: bytes) -> dict[str, Verdict]:
+def read_confirm_answer(answer: object) -> dict[str, Verdict]:
     """An order may have several entries, as for two payments. It ends only if all are final."""
-    try:
-        answer = json.loads(raw)
-    except (ValueError, RecursionError):
-        answer = None
     if not isinstance(answer, dict) or not isinstance(answer.get("orders"), list):
         raise Invalid("answer", 'is not JSON of the form {"orders": [...]}')
     said: dict[str, list[Verdict]] = defaultdict(list)

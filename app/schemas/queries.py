@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from app.orders.errors import Invalid
-from app.orders.models import CancelReason, Outcome, RefundStatus, Status
+from app.orders.models import CancelReason, HeldBy, Outcome, RefundStatus, Status
 from app.orders.store.listing import Filters
 from app.schemas import fields
 from app.schemas.requests import Strict
@@ -58,10 +58,9 @@ class _Filters(Strict):
         *names: str,
         flagged: bool | None = None,
         overdue: bool | None = None,
-        held_for: int = 0,
     ) -> Filters:
         equal = {name: getattr(self, name) for name in names}
-        return Filters(equal, self.since, self.until, flagged, overdue, held_for, self.newest_first)
+        return Filters(equal, self.since, self.until, flagged, overdue, self.newest_first)
 
 
 class OrderFilters(_Filters):
@@ -71,11 +70,11 @@ class OrderFilters(_Filters):
         None, description="Still pending past the deadline, for any reason."
     )
     flagged: bool | None = Field(None, description="Has `unconfirmed` or `attempts_unverified`.")
+    held_by: HeldBy | None = Field(None, description="Past the deadline, and held for this reason.")
 
-    def filters(self, held_for: int) -> Filters:
-        return self._filters(
-            "status", "cancel_reason", flagged=self.flagged, overdue=self.overdue, held_for=held_for
-        )
+    def filters(self) -> Filters:
+        names = ("status", "cancel_reason", "held_by")
+        return self._filters(*names, flagged=self.flagged, overdue=self.overdue)
 
 
 class PaymentFilters(_Filters):

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from app.events.webhooks.store import DeliveryStatus
 from app.orders.errors import Invalid
-from app.orders.models import Deadline, Draft, Money, ReminderDraft, ReminderKind, Update
+from app.orders.models import Deadline, Draft, HeldBy, Money, ReminderDraft, ReminderKind, Update
 from app.orders.rules.reminders import MOST_WAITING
 from app.schemas import fields
 
@@ -206,6 +206,25 @@ class Cancellation(Strict):
     note: fields.Note | None = Field(None, description="Kept as the order's `cancel_note`.")
 
 
+class NewRelease(Strict):
+    """Give either `order_ids` or `held_by`."""
+
+    model_config = example(held_by="attempts", provider="stripe", note="None of them was paid")
+
+    order_ids: list[fields.OrderId] | None = Field(None, max_length=LARGEST_BATCH)
+    held_by: HeldBy | None = Field(None, description="Every order that is held for this reason.")
+    provider: fields.Provider | None = Field(
+        None, description="Only those with an open attempt at this provider."
+    )
+    note: fields.Note | None = Field(None, description="Kept as each order's `cancel_note`.")
+
+    @model_validator(mode="after")
+    def _check_choice(self) -> Self:
+        if (self.order_ids is None) == (self.held_by is None):
+            raise Invalid("order_ids", "or held_by is required, and not both")
+        return self
+
+
 class PaymentName(Strict):
     model_config = example(provider="wallet", reference="txn-7001")
 
@@ -268,6 +287,11 @@ class Replay(Strict):
     status: DeliveryStatus | None = Field(None, description="Which to replay. Default: `failed`.")
     receiver_id: str | None = Field(
         None, pattern="^[0-9a-f]{16}$", description="Only this receiver's. Default: all."
+    )
+    to_receiver_id: str | None = Field(
+        None,
+        pattern="^[0-9a-f]{16}$",
+        description="Where that receiver has moved. With no `status`, all its backlog goes there.",
     )
 
 

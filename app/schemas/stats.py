@@ -57,13 +57,16 @@ class Stats(Answer):
     timer: Literal["up", "down"]
     warnings: list[StatsWarning] = Field(description="The gravest first.")
     orders_overdue: Annotated[int, From("overdue.orders")] = Field(
-        description="Over 1 s past their deadline, and any grace."
+        description="Over 1 s past their deadline, and not held."
     )
     oldest_overdue_ms: Annotated[Long, From("overdue.oldest_ms")]
     orders_failing: Annotated[int, From("failing_orders")]
-    orders_awaiting_confirm: Annotated[int, From("gates.waiting.orders")] = Field(
+    orders_awaiting_confirm: Annotated[int, From("timeouts.for_shop.orders")] = Field(
         0,
         description="Past their deadline, and waiting for the confirm hook. They are not overdue.",
+    )
+    orders_held: Annotated[dict[str, int], From("timeouts.orders_held")] = Field(
+        default_factory=dict, description="Those that wait for an answer, by `held_by`."
     )
     refunds_due: int
     oldest_refund_ms: Long

@@ -49,31 +49,34 @@ class Findings(Struct):
         breach.examples += examples[: EXAMPLES - len(breach.examples)]
 
 
-async def audit(database: Database, grace: int, gently: bool = False) -> Findings:
+async def audit(database: Database, gently: bool = False) -> Findings:
     """Check what was stored when this began. `gently`: rest for as long as each page took."""
-    return await _Audit(database, grace, gently).run()
+    return await _Audit(database, gently).run()
 
 
-async def audit_at(database_url: str, grace: int, gently: bool = False) -> Findings:
+async def audit_at(database_url: str, gently: bool = False) -> Findings:
     """Audit on connections of its own: SQLite has one reader, and cancels must not queue for it."""
     async with open_database(database_url, 2) as database:
-        return await audit(database, grace, gently)
+        return await audit(database, gently)
 
 
 class _Audit:
-    def __init__(self, database: Database, grace: int, gently: bool) -> None:
+    def __init__(self, database: Database, gently: bool) -> None:
         self._database = database
-        self._grace = grace
         self._gently = gently
         self._found = Findings()
 
     async def run(self) -> Findings:
         await self._check_overdue()
         await self._check_feed_bounds()
-        [(newest_order, pruned, head)] = await self._database.read(audit_checks.EXTENT)
+        [(newest_order, pruned, head, newest_delivery)] = await self._database.read(
+            audit_checks.EXTENT
+        )
         await self._in_pages(self._check_orders, audit_checks.ORDERS_END, 0, newest_order)
         await self._in_pages(self._check_feed, audit_checks.FEED_END, pruned, head)
-        await self._in_pages(self._check_deliveries, audit_checks.DELIVERIES_END, 0, head)
+        await self._in_pages(
+            self._check_deliveries, audit_checks.DELIVERIES_END, 0, newest_delivery
+        )
         return self._found
 
     async def _in_pages(
@@ -95,9 +98,9 @@ class _Audit:
                 await asyncio.sleep(time.monotonic() - started)
 
     async def _check_overdue(self) -> None:
-        limits = {"grace": self._grace, "slack": OVERDUE_AFTER}
+        limits = {"slack": OVERDUE_AFTER}
         if rows := await self._database.read(audit_checks.OVERDUE_ORDERS, limit=EXAMPLES, **limits):
-            count = (await count_overdue(self._database, self._grace, OVERDUE_AFTER)).orders
+            count = (await count_overdue(self._database, OVERDUE_AFTER)).orders
             problem = f"overdue by more than {OVERDUE_AFTER // SECOND} s"
             ids = [id_ for (id_,) in rows]
             self._found.note("never_forgotten", problem, ids, max(count, len(ids)))
@@ -113,7 +116,7 @@ class _Audit:
     async def _check_orders(self, after: int, last: int) -> None:
         page = {"after": after, "last": last}
         [(count,)] = await self._database.read(audit_checks.COUNT_ORDERS, **page)
-        unsound = await self._database.read(audit_checks.UNSOUND_ORDERS, grace=self._grace, **page)
+        unsound = await self._database.read(audit_checks.UNSOUND_ORDERS, **page)
         self._found.orders += count
         for column, check in enumerate(audit_checks.ORDER_CHECKS, start=1):
             ids = [row[0] for row in unsound if row[column]]
@@ -132,5 +135,5 @@ class _Audit:
 
     async def _check_deliveries(self, after: int, last: int) -> None:
         rows = await self._database.read(audit_checks.DELIVERIES_OF_NOTHING, after=after, last=last)
-        positions = [f"position {position}" for (position,) in rows]
-        self._found.note("always_told", "the event of an undelivered webhook is gone", positions)
+        receivers = [f"receiver {id_}" for (id_,) in rows]
+        self._found.note("always_told", "the event of an undelivered webhook is gone", receivers)

@@ -14,6 +14,7 @@ from app.orders.models import Change, Deadline, Order
 from app.orders.rules import lifecycle
 from app.orders.store import lookups
 from app.orders.store.schedule import Schedule
+from app.timeouts.held import held_ids
 
 AT_ONCE = 200
 
@@ -42,16 +43,17 @@ async def select_pending(ledger: Ledger, due_within: int | None, provider: str |
     """Return ids, soonest first. All are read before any moves, or it would be met again."""
     schedule, chosen = Schedule(ledger.database), list[str]()
     until = END_OF_TIME if due_within is None else await schedule.now() + due_within
-    bookmark = None
+    bookmark, ids = None, await held_ids(ledger.database)
     while True:
         page = await schedule.checks(bookmark, until)
-        ids = list(page.timers)
+        ids += page.timers
         if provider is not None:
             async with ledger.database.reading() as session:
                 attempts = await lookups.attempts.find_all(session, "order_id", ids)
             paying = {a.order_id for a in attempts if (a.provider, a.status) == (provider, "open")}
             ids = [id_ for id_ in ids if id_ in paying]
         chosen += ids
+        ids = []
         if (bookmark := page.next) is None:
             return chosen
 
@@ -61,7 +63,7 @@ async def extend_all(
 ) -> Extended:
     def rule(start: Change) -> Change:
         order = start.order
-        # During a pause, an overdue order gets its extra time from now.
+        # An order that is held or paused gets its extra time from now.
         asked = deadline_of(replace(order, expires_at=max(order.expires_at, start.now)))
         if start.order.status == "pending" and asked <= start.now < start.order.expires_at:
             return start  # `asked` has gone by during this run

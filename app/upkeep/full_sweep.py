@@ -7,16 +7,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from app.db.base import Database
-from app.db.circuits import Circuit
 from app.kit.times import SECOND
-from app.orders.expiry import BATCH, LOCKED_RETRY_MS, Checked, Expiry
 from app.orders.ledger import Ledger
-from app.orders.store import confirmations, due_calls
 from app.orders.store.overdue import count_overdue
 from app.orders.store.schedule import Schedule
-from app.providers.closing import Closing
-from app.providers.confirming import CIRCUIT, Confirming
+from app.timeouts.claim import Callers
+from app.timeouts.expiry import BATCH, LOCKED_RETRY_MS, Checked, Expiry
 
 WAIT_FOR_LOCKS = 3.0  # a frozen process loses its locks in about 2 s
 
@@ -34,7 +30,7 @@ _ALL = Shard()
 class Swept(Struct):
     cancelled: int = 0
     ended_by_calls: int = 0  # paid or cancelled, once their providers or the shop had been asked
-    still_pending: int = 0  # past their deadline, whether a gate holds them or not
+    still_pending: int = 0  # past their deadline, held or not
     overdue: int = 0
     paused: bool = False
 
@@ -46,7 +42,7 @@ class Swept(Struct):
     def summary(self) -> str:
         return (
             f"cancelled: {self.cancelled:,}, ended by calls to providers: {self.ended_by_calls:,}, "
-            f"in their grace: {max(self.still_pending - self.overdue, 0):,}, "
+            f"held: {max(self.still_pending - self.overdue, 0):,}, "
             f"still overdue: {self.overdue:,}"
         )
 
@@ -55,15 +51,14 @@ async def full_sweep(
     ledger: Ledger,
     expiry: Expiry,
     slack: int = 0,
-    closing: Closing | None = None,
     patience: float = 0,
     shard: Shard = _ALL,
-    confirming: Confirming | None = None,
+    callers: Callers | None = None,
 ) -> Swept:
     """End what was `slack` or more past its deadline when this began.
 
-    Given `closing` and `confirming` loops that are not running, also make the calls that are due.
-    Otherwise `patience` is the seconds that the workers get to make them.
+    Given `callers` that are not running, also make the calls that are due. `patience` is the
+    seconds that the workers get to take up what this could not.
     """
     database, swept = ledger.database, Swept()
     now, gates = await ledger.read_gates()
@@ -74,22 +69,25 @@ async def full_sweep(
         checked = await _check_despite_locks(expiry, ids)
         ledger.timers.remove(checked.cancelled)
         swept.cancelled += len(checked.cancelled)
-        left.append(ids if swept.paused else list(checked.again))
+        left.append([id_ for id_ in ids if id_ not in checked.cancelled])
 
     if shard.number == 0:
         await _fire_reminders(expiry, slack)
 
-    swept.still_pending = before_calls = sum(map(len, left))
-    if closing:
-        await _make_due_calls(database, closing)
-        if confirming and not swept.paused:
-            await _ask_the_shop(ledger, confirming)
-        swept.still_pending = sum([len(await expiry.schedule.waits(ids)) for ids in left if ids])
+    swept.still_pending = before_calls = await _count_pending(expiry.schedule, left)
+    if callers:
+        try:
+            for runner in callers:
+                await runner.drain()
+        finally:
+            for runner in callers:
+                await runner.finish()
+        swept.still_pending = await _count_pending(expiry.schedule, left)
         swept.ended_by_calls = before_calls - swept.still_pending
     give_up = time.monotonic() + patience
     while True:
         since = await database.now() - until
-        swept.overdue = (await count_overdue(database, ledger.holds.grace, since, shard)).orders
+        swept.overdue = (await count_overdue(database, since, shard)).orders
         if not swept.overdue or time.monotonic() >= give_up:
             return swept
         await asyncio.sleep(0.25)
@@ -127,30 +125,5 @@ async def _check_despite_locks(expiry: Expiry, ids: list[str]) -> Checked:
     return checked
 
 
-async def _make_due_calls(database: Database, closing: Closing) -> None:
-    """Make each call once: those that come due meanwhile are the workers'."""
-    began = await database.now()
-    try:
-        while await due_calls.any_due_by(database, began):
-            rest = await closing.run_once()
-            await closing.wakeup.wait(rest)
-    finally:
-        await closing.finish()
-
-
-async def _ask_the_shop(ledger: Ledger, confirming: Confirming) -> None:
-    """Ask about each order once. If the shop is down, stop after one probe."""
-    database = ledger.database
-    started_at, circuit = await database.now(), Circuit(database, CIRCUIT)
-    try:
-        while True:
-            rest = await confirming.run_once()
-            if not confirming.is_busy and rest > 0:
-                wait, down = await confirmations.wait_for_next(database), await circuit.read()
-                now, gates = await ledger.read_gates()
-                none_left = wait is None or now + wait > started_at + SECOND // 2
-                if none_left or gates.is_paused(now) or (down and down.failed_at >= started_at):
-                    return
-            await confirming.wakeup.wait(rest)
-    finally:
-        await confirming.finish()
+async def _count_pending(schedule: Schedule, pages: list[list[str]]) -> int:
+    return sum([await schedule.count_pending(ids) for ids in pages if ids])

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from app.db.base import Database, Session
+from app.db.base import Database
 from app.events import reader
 from app.events.models import Event
 from app.events.sequencer import Sequencer
 from app.events.webhooks.store import Undelivered, deliveries_of
 from app.orders.errors import order_not_found
-from app.orders.models import EVENT_TYPES, Attempt, HeldBy, Order, Payment, Refund, Reminder
+from app.orders.models import EVENT_TYPES, Attempt, Order, Payment, Refund, Reminder
 from app.orders.reminder_service import current_reminders
-from app.orders.store import confirmations, lookups
-from app.orders.store.gates import read_gates
+from app.orders.store import lookups
 from app.orders.store.schedule import Failure, find_failure
+from app.timeouts.held import Hold, holds_of
 
 EVERYTHING = 2**30
 
@@ -28,8 +28,8 @@ class History(Struct, frozen=True):
     attempts: Sequence[Attempt]
     deliveries: Sequence[Undelivered]  # those that no receiver has accepted yet
     failure: Failure | None
-    reminders: Sequence[Reminder] = ()
-    held_by: HeldBy | None = None
+    reminders: Sequence[Reminder]
+    hold: Hold
 
 
 async def read_history(database: Database, sequencer: Sequencer, order_id: str) -> History:
@@ -54,20 +54,6 @@ async def read_history(database: Database, sequencer: Sequencer, order_id: str) 
             attempts=(await lookups.attempts.page(session, 0, EVERYTHING, mine))[0],
             deliveries=await deliveries_of(session, events),
             reminders=(await current_reminders(session, [order], now))[order_id],
-            held_by=await _held_by(session, order),
+            hold=(await holds_of(session, [order])).get(order_id, Hold()),
             failure=await find_failure(session, order),
         )
-
-
-async def _held_by(session: Session, order: Order) -> HeldBy | None:
-    """Say why an order is still pending past its deadline."""
-    if order.status != "pending":
-        return None
-    now, gates = await read_gates(session)
-    if now < order.expires_at:
-        return None
-    if gates.is_paused(now):
-        return "pause"
-    if await confirmations.is_queued(session, order.id):
-        return "confirm_hook"
-    return "attempts" if order.open_attempts else "worker"

@@ -11,12 +11,12 @@ from itertools import takewhile
 import structlog
 
 from app.db.base import Database
-from app.db.circuits import Circuit
 from app.db.sql import Sql
 from app.events.cursors import STAMP
 from app.events.webhooks.receivers import circuit_name
 from app.kit.loops import Every, Loop
 from app.orders.store import pruning
+from app.outbound.circuit import close_circuit
 
 log = structlog.get_logger()
 
@@ -81,7 +81,7 @@ class Pruner(Loop):
         """Drop receivers that no process has had for the whole retention."""
         lapsed = {"cutoff": cutoff, "configured": self._configured}
         for (id_,) in await self._database.write(_FORGET_LAPSED_RECEIVERS, **lapsed):
-            await Circuit(self._database, circuit_name(id_)).close()
+            await close_circuit(self._database, circuit_name(id_))
             log.warning("forgot a webhook receiver that is no longer configured", receiver=id_)
 
     async def _move_feed_start(self, cutoff: int) -> bool:

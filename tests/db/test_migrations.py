@@ -78,7 +78,12 @@ def test_the_code_asks_for_the_newest_migration():
 @pytest.mark.parametrize("name", ["Order", "Payment", "Refund", "Attempt", "Reminder"])
 def test_each_record_has_its_tables_columns(name):
     columns = set(getattr(tables, f"{name}Row").model_fields)
-    assert set(getattr(models, name).__struct_fields__) | {"seq"} == columns
+    only_in_one = {
+        "Order": {"rules", "held_by"},
+        "Attempt": {"call_at", "called_at", "waiting_since"},
+    }
+    fields = {"seq", *getattr(models, name).__struct_fields__}
+    assert fields ^ columns == only_in_one.get(name, set())
 
 
 async def test_older_code_runs_on_a_newer_schema_during_an_upgrade(database_url):

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from app.db.circuits import Circuit, open_circuits
+from app.outbound.circuit import Circuit, open_circuits
 from app.db.sql import Sql
 from app.events.webhooks import backlog, breaker, health, store
 from app.events.webhooks.backlog import Backlog

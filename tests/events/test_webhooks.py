@@ -13,7 +13,7 @@ from structlog.testing import capture_logs
 from app.db.sql import Sql
 from app.events.webhooks import store
 from app.events.webhooks.retries import WINDOW, pause_before_retry
-from app.kit.outbound import parse_retry_after
+from app.outbound.http import parse_retry_after
 from app.schemas import answers
 from tests.support.calls import ok
 from tests.support.inprocess import create, ended, events, execute

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from app.db.base import DatabaseDown
-from app.db.circuits import Circuit
+from app.outbound.circuit import Circuit
 from app.db.incidents import count_incidents
 from app.events.webhooks.receivers import parse_receiver
 from app.integrations.brokers.base import BrokerDown

@@ -9,7 +9,6 @@ from cryptography.hazmat.primitives import serialization
 
 from app.orders.models import Attempt, Order
 from app.providers.registry import ProviderSettings, make_providers
-from tests.support.fake_provider import FakeProvider
 
 # Checking an RSA key takes longer than most tests here, and they all use the same few keys.
 _load_once = cache(serialization.load_der_private_key)
@@ -19,12 +18,6 @@ _load_once = cache(serialization.load_der_private_key)
 def _no_settings_of_the_developer(monkeypatch):
     for name in [name for name in os.environ if name.upper().startswith("ORDERCLOCK_")]:
         monkeypatch.delenv(name)
-
-
-@pytest.fixture
-def fake():
-    with FakeProvider() as fake:
-        yield fake
 
 
 @pytest.fixture

@@ -5,8 +5,11 @@ from contextlib import AsyncExitStack
 import pytest
 
 from app.db.migrate import migrate
+from app.monitoring import monitor
 from app.service import open_service
+from tests.support.fake_provider import FakeProvider
 from tests.support.inprocess import running, settings_for
+from tests.support.installation import Installation
 from tests.support.receiver import Receiver
 
 
@@ -48,3 +51,16 @@ def receiver():
     with Receiver() as receiver:
         yield receiver
     assert receiver.forged == 0
+
+
+@pytest.fixture
+def fake():
+    with FakeProvider() as fake:
+        yield fake
+
+
+@pytest.fixture
+def installation(migrated, database_url, fake, receiver, stack, monkeypatch):
+    """One on each database, with no process yet. It stops before the servers that it calls."""
+    monkeypatch.setattr(monitor, "FRESH_SECONDS", 0)
+    return Installation(stack, database_url)

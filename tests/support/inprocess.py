@@ -77,7 +77,7 @@ async def past(service, moment):
 
 
 async def events(service, **filters):
-    return (await service.feed.read(None, 100_000, **filters))[0]
+    return (await service.feed.read_page(None, 100_000, **filters))[0]
 
 
 async def execute(service, text, **values):

@@ -11,6 +11,7 @@ from tests.support.servers import ROOT
 # To add a release, add its line.
 RELEASES = {
     "0.1.0": "a7c75f0c5da365ca6957d64af700026175b12d32",
+    "0.2.0": "183e8fc6336e2527bdc711c6e8e4565f8e3f497b",
 }
 
 

@@ -13,7 +13,6 @@ from app.api.call import Call
 from app.api.routing import KeyedRoute
 from app.db.base import Session
 from app.orders.models import Order, Payment, Refund
-from app.orders.rules.timeout import longest_recheck
 from app.orders.store import listing, lookups
 from app.orders.store.listing import Filters, Listing
 from app.schemas import answers
@@ -41,7 +40,7 @@ async def export_orders(call: Call, query: Annotated[OrderFilters, Query()]) -> 
     async def views(_: Session, orders: Sequence[Order]) -> list[View]:
         return [answers.OrderState.of(order) for order in orders]
 
-    filters = query.filters(longest_recheck(call.service.ledger.holds))
+    filters = query.filters()
     return await _download(call, listing.orders, filters, [*answers.OrderState.model_fields], views)
 
 

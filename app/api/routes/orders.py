@@ -11,7 +11,6 @@ from app.orders.erase import erase
 from app.orders.errors import Invalid, order_not_found
 from app.orders.models import new_id
 from app.orders.rules import lifecycle, updates
-from app.orders.rules.timeout import longest_recheck
 from app.orders.store import listing, lookups
 from app.schemas import answers
 from app.schemas.queries import OrderFilters
@@ -78,11 +77,8 @@ router.add_api_route(
 @router.get("/orders", summary="List orders", response_model=answers.OrderPage)
 async def list_orders(call: Call, query: Annotated[OrderQuery, Query()]) -> Response:
     """Oldest first, unless you ask otherwise. To follow changes, read the feed."""
-    now, filters = (
-        await call.service.database.now(),
-        query.filters(longest_recheck(call.service.ledger.holds)),
-    )
-    orders, cursor = await call.read_page(listing.orders, query, filters)
+    now = await call.service.database.now()
+    orders, cursor = await call.read_page(listing.orders, query, query.filters())
     return answer(
         answers.OrderPage.of(data=[call.show(o, now) for o in orders], next_cursor=cursor)
     )
@@ -136,7 +132,10 @@ async def update_order(
 async def extend_order(
     call: Call, id: Annotated[OrderInPath, order_in_path("order-1001")], body: Extension
 ) -> Response:
-    """The order keeps the later of the two deadlines. Once answered, an extension always holds."""
+    """The order keeps the later of the two deadlines. Once answered, an extension always holds.
+
+    It works past the deadline too, if the order is held.
+    """
     if body.expires_in is None and body.expires_at is None:
         raise Invalid("expires_in", "or expires_at is required")
     ledger = call.service.ledger

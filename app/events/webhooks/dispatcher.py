@@ -1,132 +1,132 @@
-"""The dispatcher leases one receiver's events for its senders, and stores their results.
+"""The dispatcher queues events for their receivers, and hands them to the runner.
 
-Every worker runs one for each receiver, so a slow receiver delays no other.
+Most come from the feed. A timeout queues its own, in the statement that writes them, so that the
+shop hears of it without a wait for the sequencer.
 """
 
-import asyncio
-import time
-from urllib.parse import urlsplit
+from collections.abc import Mapping, Sequence
 
-import structlog
-
-from app.db.base import Database
+from app.db.base import Database, Row, Session
+from app.db.sql import Sql
+from app.events import reader
+from app.events.models import Event
 from app.events.sequencer import Sequencer
-from app.events.webhooks.breaker import READ_WHILE_DOWN, Breaker
-from app.events.webhooks.health import Health
 from app.events.webhooks.receivers import Receiver
-from app.events.webhooks.sender_pool import SenderPool, Transport
-from app.events.webhooks.store import LEASE, FailedTry, LeasedEvent, Outbox
-from app.kit import metrics
-from app.kit.loops import Every, Loop
-from app.kit.times import SECOND
+from app.events.webhooks.registration import note_seen
+from app.events.webhooks.sending import Deliveries, Transport
+from app.kit.loops import Clock, Every, Loop
+from app.orders.models import EventType
+from app.outbound.calls import Job
+from app.outbound.runner import Runner
+from app.outbound.table import LEASE, PAGE
 
-log = structlog.get_logger()
+REST = 1.0
+REST_WHILE_BEHIND = 0.02
+LEAST_BATCH = 250  # a receiver with less room than this is busy, and its batch can grow meanwhile
 
-REST = 0.5
-REST_WHILE_BUSY = 0.05
-BUSY_AFTER_FAILURE = 5.0  # so that the first retries, which are close together, come on time
-FINISH_SECONDS = 5.0
+_INTO = """INSERT INTO deliveries
+    (receiver_id, batch_id, n, queued_at, next_at, not_before, leased_by, tries)"""
+# A step for a Chain whose step `told` returns the `n` of each event that it writes.
+QUEUE_TOLD = f"""
+    {_INTO} SELECT r.id, (SELECT id FROM batch), told.n,
+        now_ms(), now_ms() + {LEASE}, now_ms() + {LEASE}, CAST(:me AS bigint), 0
+    FROM told CROSS JOIN json_to_recordset(:receivers) AS r(id text)
+    RETURNING seq, receiver_id, batch_id, n, queued_at
+"""
+_QUEUE = Sql(f"""
+    {_INTO} SELECT :id, batch_id, n,
+        now_ms(), now_ms() + :lease, now_ms() + :lease, CAST(:me AS bigint), 0
+    FROM json_to_recordset(:rows) AS t(batch_id bigint, n integer) WHERE true
+    ON CONFLICT DO NOTHING RETURNING seq, receiver_id, batch_id, n, queued_at
+""")
+_LOCK = Sql("SELECT position FROM receivers WHERE id = :id FOR NO KEY UPDATE SKIP LOCKED")
+_ADVANCE = Sql("UPDATE receivers SET position = :position WHERE id = :id")
+
+
+async def queue_from_feed(
+    session: Session,
+    receiver_id: str,
+    types: Sequence[EventType] | None,
+    head: int,
+    limit: int,
+    worker: int | None = None,
+) -> tuple[int | None, list[reader.Run], Sequence[Row]]:
+    """Queue a receiver's next events, leased to any `worker`. Return its position, the events'
+    runs and the new rows. The position is None if another transaction is doing this.
+    """
+    if not (locked := await session.run(_LOCK, id=receiver_id)):
+        return None, [], ()
+    if (position := locked[0][0]) >= head:
+        return position, [], ()
+    runs = await reader.find_runs(session, position, head, limit, types, receiver_id)
+    rows = [{"batch_id": r.batch_id, "n": at - r.offset} for r in runs for at in r.positions]
+    position = runs[-1].positions[-1] if len(rows) == limit else head
+    lease = {"me": worker, "lease": LEASE if worker else 0}
+    queued = await session.run(_QUEUE, id=receiver_id, rows=rows, **lease) if rows else ()
+    await session.run(_ADVANCE, id=receiver_id, position=position)
+    return position, runs, queued
 
 
 class Dispatcher(Loop):
-    def __init__(
-        self, database: Database, sequencer: Sequencer, receiver: Receiver, transport: Transport
-    ) -> None:
-        super().__init__(f"dispatcher-{receiver.id}")
+    def __init__(self, database: Database, sequencer: Sequencer, worker: int, clock: Clock) -> None:
+        super().__init__("dispatcher")
+        self._database = database
         self._sequencer = sequencer
-        self._transport = transport
-        self._outbox = Outbox(database, receiver)
-        # Not the whole URL: some receivers take a token in the path.
-        self._log = log.bind(receiver=receiver.id, host=urlsplit(receiver.url).hostname)
-        self._health = Health(on_outage=self._stop_sending)
-        self._breaker = Breaker(database, receiver.id, self._health, self._log)
-        # Two pools, so that events that keep failing slowly never hold up new ones.
-        self._new = SenderPool(transport, 64, self._note, self.wakeup, self._health)
-        self._again = SenderPool(transport, 32, self._note, self.wakeup, self._health)
-        self._probes = SenderPool(transport, 32, self._note, self.wakeup, self._health, True)
-        self._unsent: list[int] = []
-        self._held: set[int] = set()
-        self._accepted: list[int] = []
-        self._failures: list[FailedTry] = []
-        self._busy_until = 0.0
-        self._time_to_record = Every(REST_WHILE_BUSY / 2)
-        self._time_to_renew = Every(LEASE / SECOND / 3)
-        self._time_to_report = Every(60)
-        self._time_to_warn = Every(10)
-        sequencer.subscribe(self.wakeup)
+        self._worker = worker
+        self._deliveries = Deliveries(database, worker)
+        self.runner = Runner(self._deliveries, clock)
+        self._receivers: dict[str, Receiver] = {}
+        self._positions: dict[str, int] = {}  # how far the feed had been queued, when last seen
+        self._time_to_report = Every(60, clock)
+
+    def send_to(self, receiver: Receiver, transport: Transport) -> None:
+        """Call only in a process that runs this loop and its runner."""
+        self._receivers[receiver.id] = receiver
+        self._deliveries.add(receiver.id, transport)
+        self._sequencer.subscribe(self.wakeup)
+
+    def wanting(self, type_: EventType) -> list[str]:
+        return [
+            each.id
+            for each in self._receivers.values()
+            if each.types is None or type_ in each.types
+        ]
+
+    def has_room(self, receiver_id: str, events: int) -> bool:
+        return self.runner.party(receiver_id).room("first") >= events
+
+    def post(self, queued: Sequence[Row], events: Mapping[tuple[int, int], Event]) -> None:
+        """Send deliveries that were leased as they were queued. Events are by batch and `n`."""
+        for receiver_id in {row[1] for row in queued}:
+            mine = (row for row in queued if row[1] == receiver_id)
+            jobs = (Job(seq, 0, at, at, events[batch, n]) for seq, _, batch, n, at in mine)
+            self.runner.take(receiver_id, jobs)
 
     async def run_once(self) -> float:
-        head = self._sequencer.head  # behind the outbox, if the database has been restored
-        self._hand(self._probes, await self._breaker.step())
-        if self._breaker.is_open:
-            self._stop_sending()
-            if self._outbox.position != head:
-                await self._outbox.queue_new(head)
-        elif self._outbox.position != head and (room := self._new.room):
-            self._hand(self._new, await self._outbox.lease_new(head, room))
-        if self._time_to_record():
-            await self._record()
-            await self._hand_back()
-            if not self._breaker.is_open and (room := self._again.room):
-                self._hand(self._again, await self._outbox.lease_due(room))
-        if self._time_to_renew():
-            await self._outbox.put_off(list(self._held), LEASE)
+        head = self._sequencer.head  # behind a position, if the database has been restored
+        for receiver in self._receivers.values():
+            if self._positions.get(receiver.id) != head:
+                await self._take_up(receiver, head)
         if self._time_to_report():
-            await self._outbox.register((await self._sequencer.catch_up()).head)
-        self._probes.raise_bug()
-        if self._breaker.is_open and self._outbox.position >= head:
-            return READ_WHILE_DOWN
-        busy = self._held or self._outbox.position < head or time.monotonic() < self._busy_until
-        return REST_WHILE_BUSY if busy else REST
+            for receiver in self._receivers.values():
+                await note_seen(self._database, receiver, (await self._sequencer.catch_up()).head)
+        is_behind = any(self._positions.get(each.id, 0) < head for each in self._receivers.values())
+        return REST_WHILE_BEHIND if is_behind else REST
 
-    async def finish(self) -> None:
-        pools = (self._new, self._again, self._probes)
-        await asyncio.gather(*(pool.finish(FINISH_SECONDS) for pool in pools))
-        await self._transport.close()
-        await self._record()
-        await self._outbox.put_off(list(self._held), 0)  # another worker can have them now
-
-    def _hand(self, pool: SenderPool, leases: list[LeasedEvent]) -> None:
-        # A lease can lapse in an outage, and then this worker may get its own event again.
-        leases = [leased for leased in leases if leased.event.position not in self._held]
-        self._held.update(leased.event.position for leased in leases)
-        pool.send(leases)
-        if self._breaker.is_open:  # it can open while the leases are being taken
-            self._stop_sending()
-
-    def _stop_sending(self) -> None:
-        self._unsent += self._new.take_back() + self._again.take_back()
-
-    async def _hand_back(self) -> None:
-        unsent = self._unsent[:]
-        await self._outbox.put_off(unsent, 0)
-        del self._unsent[: len(unsent)]
-        self._held.difference_update(unsent)
-
-    def _note(self, position: int, failure: FailedTry | None) -> None:
-        if failure is None:
-            self._accepted.append(position)
-        else:
-            self._failures.append(failure)
-            self._breaker.note_failure()
-
-    async def _record(self) -> None:
-        """Write results. More arrive meanwhile, and all are kept if the write fails."""
-        accepted, failures = self._accepted[:], self._failures[:]
-        refused_alone = self._health.refused_alone[:]
-        await self._outbox.record(accepted, failures)
-        await self._outbox.mark_refused_alone(refused_alone)
-        del self._health.refused_alone[: len(refused_alone)]
-        del self._accepted[: len(accepted)], self._failures[: len(failures)]
-        self._held.difference_update(accepted, (failure.position for failure in failures))
-        failed = sum(failure.pause is None for failure in failures)
-        tries = {"accepted": len(accepted), "retrying": len(failures) - failed, "failed": failed}
-        for outcome, count in tries.items():
-            metrics.webhook_tries.labels(outcome).inc(count)
-        if not failures:
+    async def _take_up(self, receiver: Receiver, head: int) -> None:
+        """While a receiver is down its events wait in SQL, where they are listed."""
+        party = self.runner.party(receiver.id)
+        limit, worker = (
+            (PAGE, None) if party.circuit.is_open else (party.room("first"), self._worker)
+        )
+        if limit < LEAST_BATCH:
             return
-        self._busy_until = time.monotonic() + BUSY_AFTER_FAILURE
-        if failed:
-            self._log.error("webhooks failed for good: replay them", count=failed)
-        if self._time_to_warn():
-            self._log.warning("webhooks will be retried", cause=failures[0].error)
+        async with self._database.transaction() as session:
+            position, runs, queued = await queue_from_feed(
+                session, receiver.id, receiver.types, head, limit, worker
+            )
+            events = await reader.read_runs(session, runs) if worker else []
+        if position is not None:
+            self._positions[receiver.id] = position
+        if worker:
+            self.post(queued, {(each.batch_id, each.n): each for each in events})

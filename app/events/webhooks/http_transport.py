@@ -1,15 +1,16 @@
 """Carrying an event to a webhook receiver, in one signed POST."""
 
 from collections.abc import Callable
+from http import HTTPStatus
 
 import msgspec
-from aiohttp import ClientConnectorError, ClientError, ClientTimeout
+from aiohttp import ClientError, ClientTimeout
 from yarl import URL
 
 from app.events.models import Event
-from app.events.webhooks.failures import SendFailure, kind_of_status
-from app.kit.outbound import Outbound, describe, parse_retry_after, read_at_most
 from app.kit.signing import Signer
+from app.outbound.calls import CallFailed, FailureKind
+from app.outbound.http import Outbound, as_failure, parse_retry_after, read_at_most
 
 _TIME_LIMIT = ClientTimeout(total=30)  # Standard Webhooks advises 15 to 30 s
 
@@ -21,7 +22,7 @@ class HttpTransport:
         self._signer = signer
         self._outbound = Outbound()
 
-    async def deliver(self, event: Event) -> SendFailure | None:
+    async def deliver(self, event: Event) -> None:
         body = msgspec.json.encode(self._describe_event(event))
         status = asked = 0
         try:
@@ -38,16 +39,17 @@ class HttpTransport:
                     asked = parse_retry_after(reply.headers["Retry-After"])
                 if not reply.content.is_eof():
                     await read_at_most(reply)  # only so that the connection can be used again
-        except ClientConnectorError as failure:
-            return SendFailure(describe(failure), kind="unreachable")
-        except (ClientError, OSError, ValueError) as failure:
+        except (ClientError, OSError, ValueError) as error:
             if not status:
-                return SendFailure(describe(failure))
-        return (
-            None
-            if 200 <= status < 300
-            else SendFailure(f"HTTP {status}", asked, kind_of_status(status))
-        )
+                raise as_failure(error) from None
+        if not 200 <= status < 300:
+            raise CallFailed(f"HTTP {status}", _kind_of(status), asked)
 
     async def close(self) -> None:
         await self._outbound.close()
+
+
+def _kind_of(status: int) -> FailureKind:
+    if status == HTTPStatus.GONE:
+        return "gone"
+    return "failing" if status >= 500 or status == HTTPStatus.TOO_MANY_REQUESTS else "refused"

@@ -3,8 +3,8 @@
 import msgspec
 
 from app.events.models import Event
-from app.events.webhooks.failures import SendFailure
 from app.integrations.brokers.base import BrokerDown, TopicMessage, Topics
+from app.outbound.calls import CallFailed
 from app.schemas import answers
 
 
@@ -12,7 +12,7 @@ class Publisher:
     def __init__(self, topics: Topics) -> None:
         self._topics = topics
 
-    async def deliver(self, event: Event) -> SendFailure | None:
+    async def deliver(self, event: Event) -> None:
         headers = {"event-id": event.id, "event-type": event.type}
         message = TopicMessage(
             msgspec.json.encode(answers.Event.of(event)), headers, event.order_id
@@ -20,8 +20,7 @@ class Publisher:
         try:
             await self._topics.publish(self._topics.names.events, message)
         except BrokerDown as error:
-            return SendFailure(str(error))
-        return None
+            raise CallFailed(str(error)) from None
 
     async def close(self) -> None:
         await self._topics.close()

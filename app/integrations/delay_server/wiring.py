@@ -1,6 +1,5 @@
 """The loops that a worker adds to be a delay server."""
 
-from app.events.webhooks.dispatcher import Dispatcher
 from app.integrations.brokers.registry import make_topics
 from app.integrations.delay_server.intake import Intake
 from app.integrations.delay_server.publisher import Publisher
@@ -9,13 +8,11 @@ from app.service import Service
 
 
 def delay_server_loops(service: Service) -> list[Loop]:
-    """Each loop has connections of its own, and closes them when it has finished."""
+    """The intake and the publisher each have connections of their own, and close them."""
     settings = service.settings
-    name, receiver = settings.delay_server, settings.topic_receiver
-    if name is None or receiver is None:
+    if (name := settings.delay_server) is None:
         return []
     incoming, outgoing = make_topics(name, settings), make_topics(name, settings)
-    return [
-        Intake(incoming, service.creator, service.tokens),
-        Dispatcher(service.database, service.sequencer, receiver, Publisher(outgoing)),
-    ]
+    [topic] = (each for each in service.receivers if each.is_topic)
+    service.dispatcher.send_to(topic, Publisher(outgoing))
+    return [Intake(incoming, service.creator, service.tokens)]

@@ -13,7 +13,7 @@ from app.integrations.xxl_job.messages import APP_HEADER, SUCCEEDED, TOKEN_HEADE
 from app.integrations.xxl_job.settings import ExecutorSettings
 from app.kit.errors import Outage
 from app.kit.loops import Every, Loop
-from app.kit.outbound import Outbound, describe, read_at_most
+from app.outbound.http import Outbound, describe, read_at_most
 
 log = structlog.get_logger()
 

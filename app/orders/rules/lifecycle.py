@@ -1,6 +1,4 @@
-"""How a pending order is extended or cancelled. `timeout` says when it times out."""
-
-from msgspec.structs import replace
+"""How a pending order is extended or cancelled. app/timeouts says when it times out."""
 
 from app.orders.errors import already_paid, deadline_passed, order_closed
 from app.orders.models import NO_GATES, CancelReason, Change, Deadline, Gates, HoldLimits, Order
@@ -16,10 +14,16 @@ def check_running(order: Order, now: int, gates: Gates = NO_GATES) -> None:
         raise deadline_passed(order, now)
 
 
+def check_extendable(change: Change) -> None:
+    """A held order still has its stock, so it can be given more time."""
+    if not change.order.is_held:
+        check_running(change.order, change.now, change.gates)
+
+
 def extend(change: Change, asked: Deadline, holds: HoldLimits) -> Change:
     """Keep the later of the two deadlines."""
     order = change.order
-    check_running(order, change.now, change.gates)
+    check_extendable(change)
     deadline = resolve_deadline(asked, order.created_at, change.now, holds)
     if deadline <= order.expires_at:
         return change
@@ -28,23 +32,7 @@ def extend(change: Change, asked: Deadline, holds: HoldLimits) -> Change:
 
 def move_deadline(change: Change, deadline: int) -> Change:
     change = follow_order(change)  # first, so that no reminder that has lapsed comes back
-    return follow_order(restart_gates(change.with_order(expires_at=deadline)))
-
-
-def restart_gates(change: Change) -> Change:
-    """Stop asking about a pending order. When it is next due, it starts at the first gate."""
-    called_off = {
-        a.id: replace(a, call_at=None, waiting_since=None, said_open=False)
-        for a in change.open_attempts
-        if a.call_at
-    }
-    return replace(
-        change.with_order(check_at=change.order.expires_at),
-        open_attempts=tuple(called_off.get(a.id, a) for a in change.open_attempts),
-        attempts=(*(a for a in change.attempts if a.id not in called_off), *called_off.values()),
-        call_providers=False,
-        ask_shop=False,
-    )
+    return follow_order(change.with_order(expires_at=deadline, check_at=deadline, held_by=None))
 
 
 def cancel_on_request(change: Change, note: str | None) -> Change:
@@ -65,5 +53,4 @@ def cancel(change: Change, reason: CancelReason) -> Change:
 
 def end(change: Change, status: str) -> Change:
     """Leave `pending`. Attempts that are still open are closed in the background."""
-    ended = follow_order(change.with_order(status=status, check_at=None))
-    return replace(ended, call_providers=bool(change.open_attempts), ask_shop=False)
+    return follow_order(change.with_order(status=status, check_at=None, held_by=None))

@@ -14,10 +14,9 @@ from app.orders.models import (
     PaymentName,
     RefundReason,
 )
-from app.orders.rules.lifecycle import end
+from app.orders.rules.lifecycle import cancel, end
 from app.orders.rules.refunds import owe_refund
 from app.orders.rules.terms import with_terms
-from app.orders.rules.timeout import expire_if_overdue
 
 LARGEST_SUM = 2**63 - 1
 
@@ -60,8 +59,8 @@ def record(change: Change, payment_id: str, money: Money) -> Change:
         change = end(change, "paid").with_order(paid_at=paid_at).with_event("order.paid")
         excess = change.order.amount_kept - before.amount
         return owe_refund(change, payment, excess, "excess") if excess else change
-    if before.status == "pending":  # late, so it is due and no gate holds it
-        change = expire_if_overdue(change, grace=0)
+    if before.status == "pending":  # late, so it is due, and there is nobody to ask
+        change = cancel(change, "timeout")
     if _may_have_been_in_time(change, money):
         return owe_refund(change, payment, money.amount, "reported_late")
     return owe_refund(change, payment, money.amount, _why_unwanted(change.order, paid_at))
@@ -123,8 +122,8 @@ def outcome_of(order: Order, money: Money, paid_at: int, gates: Gates = NO_GATES
         return "wrong_currency"
     if order.status == "paid":
         return "duplicate"
-    is_held_for_the_shop = order.status == "pending" and gates.confirms
-    if not (is_held_for_the_shop or in_time(order, paid_at, gates)):
+    keeps_its_stock = order.status == "pending" and (gates.confirms or order.is_held)
+    if not (keeps_its_stock or in_time(order, paid_at, gates)):
         return "late"
     return "paid" if order.amount_kept + money.amount >= order.amount else "partial"
 

@@ -1,10 +1,11 @@
 """Changing a pending order's terms, or moving its deadline either way."""
 
+from msgspec.structs import replace
+
 from app.orders.errors import Invalid, Refused, order_closed
 from app.orders.models import Change, Deadline, HoldLimits, Update
-from app.orders.rules.lifecycle import check_running, end, move_deadline
+from app.orders.rules.lifecycle import check_extendable, end, move_deadline
 from app.orders.rules.terms import resolve_deadline, with_terms
-from app.orders.rules.timeout import expire_if_overdue
 
 
 def update(change: Change, asked: Update, holds: HoldLimits) -> Change:
@@ -24,7 +25,7 @@ def update(change: Change, asked: Update, holds: HoldLimits) -> Change:
     if 0 < change.order.amount == order.amount_kept:
         return end(change, "paid").with_order(paid_at=now).with_event("order.paid")
     is_to_end_now = asked.deadline is not None and asked.deadline.expires_in == 0
-    return expire_if_overdue(change, holds.grace) if is_to_end_now else change
+    return replace(change, cause="news") if is_to_end_now else change
 
 
 def _resolve(change: Change, asked: Deadline, holds: HoldLimits) -> int:
@@ -36,5 +37,5 @@ def _resolve(change: Change, asked: Deadline, holds: HoldLimits) -> int:
     if (asked.expires_in or 0) < 0:
         raise Invalid("expires_in", "must be 0 or more: 0 times the order out now")
     if asked.expires_at is None or asked.expires_at > order.expires_at:
-        check_running(order, now, change.gates)
+        check_extendable(change)
     return resolve_deadline(asked, order.created_at, now, holds)

@@ -8,9 +8,8 @@ from typing import Literal, NamedTuple
 
 from app.db.sql import Sql
 from app.kit.times import SECOND
-from app.orders.rules.timeout import RECHECK_WHILE_ASKING
-from app.orders.store.gates import DUE_AT
-from app.orders.store.overdue import OVERDUE
+from app.orders.models import NO_ORDER
+from app.orders.store.overdue import IS_LEFT_WAITING, OVERDUE
 
 Promise = Literal[
     "once", "never_early", "never_forgotten", "always_told", "no_money_lost", "never_blind"
@@ -43,13 +42,21 @@ def _timed_out_during(gate: str) -> str:
     ) > 0"""
 
 
+def _left_open(condition: str) -> str:
+    """Match an order that timed out with such an attempt open."""
+    return f"""cancel_reason = 'timeout' AND (
+        SELECT count(*) FROM attempts t
+        WHERE t.order_id = o.id AND coalesce(t.closed_at > o.cancelled_at, true) AND {condition}
+    ) > 0"""
+
+
 _TOLD_OF = ("status", "expires_at", "amount_received", "amount_kept", "amount_refunded")
 _DIFFERS = " OR ".join(f"e.{column} <> o.{column}" for column in _TOLD_OF)
 # The LIMIT drops nothing. It keeps a planner from working a fact out anew for each use.
 _FACTS = f"""
     SELECT o.seq, o.id, o.status, o.version, o.amount, o.currency, o.expires_at, o.check_at,
         o.paid_at, o.cancelled_at, o.cancel_reason, o.open_attempts, o.created_at,
-        o.attempts_unverified, o.unconfirmed, o.confirmed_unpaid,
+        o.attempts_unverified, o.unconfirmed, o.confirmed_unpaid, o.rules, o.overruled_by,
         o.has_reminders, o.terms_since,
         o.amount_received, o.amount_kept, o.amount_refund_due, o.amount_refunded,
         {_events("b.type = 'order.created'")} AS told_created,
@@ -131,13 +138,8 @@ ORDER_CHECKS = (
     Check("never_early", "deadline is earlier than the shop was told", _DEADLINE_MOVED_UNTOLD),
     Check(
         "never_forgotten",
-        "no check is planned for its deadline",
-        f"""status = 'pending' AND (check_at IS NULL OR check_at > {DUE_AT} AND CASE
-            WHEN (SELECT 1 FROM confirmations WHERE order_id = o.id) = 1
-                THEN check_at > now_ms() + {RECHECK_WHILE_ASKING + OVERDUE_AFTER}
-            ELSE open_attempts = 0 OR check_at > {DUE_AT} + :grace
-                AND check_at > now_ms() + {RECHECK_WHILE_ASKING + OVERDUE_AFTER}
-        END)""",
+        "no check is planned for its deadline, and it is not held",
+        f"status = 'pending' AND (check_at IS NULL OR {IS_LEFT_WAITING})",
     ),
     Check(
         "never_forgotten",
@@ -197,15 +199,25 @@ ORDER_CHECKS = (
     Check(
         "never_blind",
         "timed out with no answer from the confirm hook, and is not flagged",
-        f"{_timed_out_during('confirm')} AND NOT confirmed_unpaid AND NOT unconfirmed",
+        f"{_timed_out_during('confirm_hook')} AND NOT confirmed_unpaid AND NOT unconfirmed",
     ),
     Check(
         "never_blind",
         "timed out with a checkout open, and is not flagged",
-        """cancel_reason = 'timeout' AND NOT attempts_unverified AND (
-            SELECT count(*) FROM attempts t
-            WHERE t.order_id = o.id AND coalesce(t.closed_at > o.cancelled_at, true)
-        ) > 0""",
+        f"""NOT attempts_unverified AND {_left_open("coalesce(t.last_word, '') <> 'not_begun'")}""",
+    ),
+    # Releases before the column `rules` made neither of these promises.
+    Check(
+        "never_blind",
+        "timed out while a payment was on its way, and nobody released it",
+        f"""rules > 0 AND coalesce(overruled_by, '') <> 'release'
+        AND {_left_open("t.last_word = 'processing'")}""",
+    ),
+    Check(
+        "never_blind",
+        "timed out with no answer, and with neither a release nor a limit on the wait",
+        f"""rules > 0 AND overruled_by IS NULL
+        AND (unconfirmed OR {_left_open("coalesce(t.last_word, 'none') = 'none'")})""",
     ),
 )
 _CONDITIONS = [f"({check.condition})" for check in ORDER_CHECKS]
@@ -217,7 +229,7 @@ UNSOUND_ORDERS = Sql(f"""
 OVERDUE_ORDERS = Sql(f"SELECT id FROM orders WHERE {OVERDUE} ORDER BY check_at LIMIT :limit")
 
 # How many events a reader would get from a stretch of the feed, and at how many of its positions.
-READABLE_EVENTS = Sql("""
+READABLE_EVENTS = Sql(f"""
     SELECT (SELECT pruned FROM feed WHERE id = 1), count(*),
         count(DISTINCT position) FILTER (WHERE position > :after AND position <= :last)
     FROM (
@@ -225,7 +237,8 @@ READABLE_EVENTS = Sql("""
         FROM event_batches b CROSS JOIN events e
         WHERE b.last_position > :after AND b.last_position <= :last
             AND b.last_position + 0 > (SELECT pruned FROM feed WHERE id = 1)
-            AND e.batch_id = b.id AND (SELECT 1 FROM orders WHERE seq = e.order_seq) = 1
+            AND e.batch_id = b.id
+            AND (e.order_seq = {NO_ORDER} OR (SELECT 1 FROM orders WHERE seq = e.order_seq) = 1)
     ) AS readable
 """)
 BATCH_PAST_THE_HEAD = Sql("""
@@ -236,22 +249,25 @@ RECEIVERS_OFF_THE_FEED = Sql("""
     SELECT r.id FROM feed f CROSS JOIN receivers r
     WHERE f.id = 1 AND r.position NOT BETWEEN f.pruned AND f.head ORDER BY r.id
 """)
-DELIVERIES_OF_NOTHING = Sql("""
-    SELECT position FROM deliveries d WHERE position > :after AND position <= :last AND (
-        SELECT 1 FROM event_batches b CROSS JOIN events e CROSS JOIN orders o
-        WHERE b.id = d.batch_id AND e.batch_id = d.batch_id AND e.n = d.n AND o.seq = e.order_seq
+DELIVERIES_OF_NOTHING = Sql(f"""
+    SELECT receiver_id FROM deliveries d WHERE seq > :after AND seq <= :last AND (
+        SELECT 1 FROM event_batches b CROSS JOIN events e
+        WHERE b.id = d.batch_id AND e.batch_id = d.batch_id AND e.n = d.n
+            AND (e.order_seq = {NO_ORDER} OR (SELECT 1 FROM orders WHERE seq = e.order_seq) = 1)
     ) IS NULL
 """)
 
 # Where the audit's pages end.
 EXTENT = Sql("""
-    SELECT (SELECT coalesce(max(seq), 0) FROM orders), pruned, head FROM feed WHERE id = 1
+    SELECT (SELECT coalesce(max(seq), 0) FROM orders), pruned, head,
+        (SELECT coalesce(max(seq), 0) FROM deliveries)
+    FROM feed WHERE id = 1
 """)
 _PAGE_END = (
     "SELECT max({1}) FROM (SELECT {1} FROM {0} WHERE {1} > :after ORDER BY {1} LIMIT :size) t"
 )
 ORDERS_END = Sql(_PAGE_END.format("orders", "seq"))
-DELIVERIES_END = Sql(_PAGE_END.format("deliveries", "position"))
+DELIVERIES_END = Sql(_PAGE_END.format("deliveries", "seq"))
 FEED_END = Sql("""
     SELECT min(last_position) FROM event_batches
     WHERE last_position >= CAST(:after AS bigint) + :size

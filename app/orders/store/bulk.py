@@ -1,4 +1,4 @@
-"""The writes that come in bursts, each decided by its own guard in SQL."""
+"""Creating orders and firing reminders in bursts, each decided by its own guard in SQL."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -6,16 +6,13 @@ from contextlib import AbstractAsyncContextManager
 import msgspec
 
 from app.db.base import Database, Session
-from app.db.sql import Sql, declared
-from app.orders.models import Change, Draft, Gates, HoldLimits, Order, Reminder
+from app.db.chain import Chain
+from app.db.sql import declared
+from app.orders.models import Change, Draft, HeldBy, HoldLimits, Order, Reminder
 from app.orders.rules.reminders import put as put_reminder
-from app.orders.rules.timeout import RECHECK_WHILE_ASKING
-from app.orders.store import changes, confirmations
-from app.orders.store.gates import DUE_AT, HOOK_ENDS, PAUSE_ENDS
-from app.orders.store.journal import KEPT, BulkWrite
-
-# Not `status = 'pending'`, which can tempt a planner away from the ids and onto the status index.
-_STILL_PENDING = "status NOT IN ('paid', 'cancelled')"
+from app.orders.store import changes, journal
+from app.orders.store.gates import PAUSE_ENDS
+from app.orders.store.overdue import HELD_BY
 
 _DEADLINE = "coalesce(expires_at, now_ms() + coalesce(expires_in, :default_hold))"
 _COLUMNS = """
@@ -36,83 +33,51 @@ _ALLOWED_DRAFTS = f"""
     WHERE {_DEADLINE} <= now_ms() + :longest_hold
         AND ({_DEADLINE} > now_ms() OR (allow_overdue OR :all_overdue) AND {_DEADLINE} >= 0)
 """
+_HELD_AT_ONCE = f"""CASE WHEN expires_at <= created_at THEN
+    CASE WHEN created_at < {PAUSE_ENDS} THEN 'pause' ELSE 'worker' END
+END"""
+_IF_NEW = (
+    f"ON CONFLICT (id) DO NOTHING RETURNING id, created_at, {journal.returning(_HELD_AT_ONCE)}"
+)
 # Numbered as they were sent, but inserted by id: two batches that share ids then take their locks
 # in one order, and can't deadlock. SQLite has one writer, and needs neither step.
-_CREATE = BulkWrite(
-    f"""
+_INSERT = f"""
     INSERT INTO orders (seq, {_COLUMNS})
     SELECT * FROM (SELECT nextval('orders_seq_seq'), {_ALLOWED_DRAFTS.format(_DRAFTS)}) AS numbered
-    ORDER BY id COLLATE "C"
-    ON CONFLICT (id) DO NOTHING
-    """,
-    for_sqlite=f"""
-    INSERT INTO orders ({_COLUMNS}) SELECT {_ALLOWED_DRAFTS.format(_DRAFTS_FOR_SQLITE)}
-    ON CONFLICT (id) DO NOTHING
-    """,
-    in_seq_order=True,
-    event="order.created",
-    at="created_at",
-    returning=("id", "seq", "created_at", "expires_at"),
+    ORDER BY id COLLATE "C" {_IF_NEW}
+"""
+_INSERT_FOR_SQLITE = f"""
+    INSERT INTO orders ({_COLUMNS}) SELECT {_ALLOWED_DRAFTS.format(_DRAFTS_FOR_SQLITE)} {_IF_NEW}
+"""
+_CREATE = Chain(
+    {
+        "written": (_INSERT, _INSERT_FOR_SQLITE),
+        **journal.telling("order.created", at="created_at", order="ORDER BY seq"),
+    },
+    ["SELECT id, seq, created_at, expires_at, held_by FROM written"],
 )
-
-
-def _overdue_and_plain(by: str) -> str:
-    """Match the rows among `ids` that were due by a time, and have no money and no open attempt.
-
-    A row that another transaction holds is skipped: its holder may be frozen. So is one that
-    changed while this statement ran, whose new ctid it can't see. The caller looks at both again.
-    """
-    return f"""ctid = ANY(ARRAY(
-        SELECT ctid FROM orders
-        WHERE id = ANY(string_to_array(:ids, ' ')) AND {_STILL_PENDING} AND {PAUSE_ENDS} <= {by}
-            AND expires_at <= {by} AND open_attempts = 0 AND amount_received = 0
-        FOR NO KEY UPDATE SKIP LOCKED
-    ))"""
-
-
-def _cancel(where: str, also: str = "") -> BulkWrite:
-    return BulkWrite(
-        f"""
-        UPDATE orders
-        SET status = 'cancelled', cancel_reason = 'timeout', cancelled_at = {_NOW},
-            check_at = NULL, version = version + 1 {also}
-        WHERE {where}
-        """,
-        event="order.cancelled",
-        at="cancelled_at",
-        returning=("id", f"cancelled_at - {DUE_AT} AS late_ms"),
-    )
-
 
 _NOW = "(SELECT now_ms())"  # as a subquery, it is read once and not for each row
-_CANCEL = _cancel(f"{HOOK_ENDS} <= {_NOW} AND {_overdue_and_plain(_NOW)}")
-_CANCEL_CONFIRMED = _cancel(
-    f"{_NOW} >= :asked_at AND {_overdue_and_plain(':asked_at')}", ", confirmed_unpaid = true"
-)
-_HOLD_FOR_THE_SHOP = Sql(f"""
-    UPDATE orders SET check_at = {_NOW} + {RECHECK_WHILE_ASKING} WHERE {_overdue_and_plain(_NOW)}
-    RETURNING id
-""")
-_FIRE = BulkWrite(
-    f"""
-    UPDATE reminders SET state = 'fired', fired_at = {_NOW}, check_at = NULL
-    FROM (
-        SELECT id AS locked_id, seq AS order_seq, {", ".join(KEPT)} FROM orders
-        WHERE id = ANY(ARRAY(SELECT order_id FROM reminders WHERE id = ANY(:ids)))
-        FOR NO KEY UPDATE SKIP LOCKED
-    ) AS locked
-    WHERE order_id = locked_id AND id || '' = ANY(:ids) AND state = 'waiting' AND due_at <= {_NOW}
-        AND CASE kind
-            WHEN 'before_expiry'
-                THEN status = 'pending' AND {_NOW} < expires_at AND due_at = expires_at - ms
-            ELSE status <> 'cancelled'
-        END
-    """,
-    event="order.reminder",
-    at="fired_at",
-    returning=("id",),
-    about="id",
-    order_seq="order_seq",
+_FIRE = Chain(
+    {
+        "written": f"""
+            UPDATE reminders SET state = 'fired', fired_at = {_NOW}, check_at = NULL
+            FROM (
+                SELECT id AS locked_id, {journal.returning(HELD_BY)} FROM orders
+                WHERE id = ANY(ARRAY(SELECT order_id FROM reminders WHERE id = ANY(:ids)))
+                FOR NO KEY UPDATE SKIP LOCKED
+            ) AS locked
+            WHERE order_id = locked_id AND id || '' = ANY(:ids)
+                AND state = 'waiting' AND due_at <= {_NOW} AND CASE kind
+                    WHEN 'before_expiry'
+                    THEN status = 'pending' AND {_NOW} < expires_at AND due_at = expires_at - ms
+                    ELSE status <> 'cancelled'
+                END
+            RETURNING id, fired_at, locked.{journal.returning("held_by")}
+        """,
+        **journal.telling("order.reminder", at="fired_at", about="id"),
+    },
+    ["SELECT id FROM written"],
 )
 
 
@@ -124,8 +89,8 @@ async def insert_if_new(
     Of two drafts with one id, the caller passes only the first. If any has reminders, the session
     must be a whole transaction: `session_for` opens the right kind.
     """
-    rows = await _CREATE.run(
-        session,
+    [rows] = await session.run_chain(
+        _CREATE,
         drafts=msgspec.json.encode(drafts),
         default_hold=holds.default,
         all_overdue=allow_overdue,
@@ -150,42 +115,18 @@ def session_for(
     return database.transaction() if any(d.reminders for d in drafts) else database.single_write()
 
 
-async def cancel_if_overdue_and_plain(session: Session, ids: Sequence[str]) -> dict[str, int]:
-    """Time out orders that have no money and no open attempt, which is nearly all of them.
-
-    It does nothing during a pause, or while the shop has a confirm hook.
-    Returns the ids that this call cancelled, each with its lateness in milliseconds.
-    """
-    return {row[0]: row[1] for row in await _CANCEL.run(session, ids=ids)}
-
-
-async def ask_shop_if_overdue_and_plain(
-    session: Session, ids: Sequence[str], now: int, gates: Gates
-) -> list[str]:
-    """Queue such orders for the confirm hook, and return their ids."""
-    held = [row[0] for row in await session.run(_HOLD_FOR_THE_SHOP, ids=ids)]
-    await confirmations.add(session, held, now, gates)
-    return held
-
-
-async def cancel_if_confirmed_and_plain(
-    session: Session, ids: Sequence[str], asked_at: int
-) -> dict[str, int]:
-    """Time out such orders on the shop's word, if they have been due since it was asked."""
-    rows = await _CANCEL_CONFIRMED.run(session, ids=ids, asked_at=asked_at)
-    await confirmations.remove(session, [row[0] for row in rows])
-    return {row[0]: row[1] for row in rows}
-
-
 async def fire_if_due_and_current(session: Session, ids: Sequence[str]) -> list[str]:
     """Fire reminders that are due as they are stored, and return their ids.
 
     SQLite can't return a joined table's columns, so there the rules fire them all.
     """
-    return [row[0] for row in await _FIRE.run(session, ids=ids)] if session.chains_writes else []
+    [rows] = await session.run_chain(_FIRE, ids=ids) if session.chains_writes else [()]
+    return [row[0] for row in rows]
 
 
-def _order(draft: Draft, seq: int, created_at: int, expires_at: int) -> Order:
+def _order(
+    draft: Draft, seq: int, created_at: int, expires_at: int, held_by: HeldBy | None
+) -> Order:
     return Order(
         seq=seq,
         id=draft.id,
@@ -199,4 +140,5 @@ def _order(draft: Draft, seq: int, created_at: int, expires_at: int) -> Order:
         check_at=max(expires_at, created_at),
         stamped_link=True,
         has_reminders=bool(draft.reminders),
+        held_by=held_by,
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from app.db.base import Collision, Session, Write
-from app.db.incidents import count_incidents
+from app.db.connect import RULES
 from app.db.sql import Sql, columns, records
 from app.orders.models import (
     CHANGEABLE_TERMS,
@@ -19,54 +19,53 @@ from app.orders.models import (
     Refund,
     Reminder,
 )
-from app.orders.store import confirmations, journal, reminder_queries
+from app.orders.store import journal, reminder_queries
 from app.orders.store.gates import read_gates
+from app.orders.store.overdue import ORDER_COLUMNS
 
-CANCELLED_UNVERIFIED = "cancelled_unverified"  # a kind of incident
-
-_LOCK = f"SELECT {columns(Order)} FROM orders WHERE id = ANY(:ids) FOR NO KEY UPDATE"
+_LOCK = f"SELECT {ORDER_COLUMNS} FROM orders WHERE id = ANY(:ids) FOR NO KEY UPDATE"
 _LOCK_WAITING = Sql(_LOCK)
 _LOCK_FREE = Sql(f"{_LOCK} SKIP LOCKED")
 _PAYMENTS = Sql(f"SELECT {columns(Payment)} FROM payments WHERE order_id = ANY(:ids)")
 _ATTEMPTS = Sql(f"SELECT {columns(Attempt)} FROM attempts WHERE order_id = ANY(:ids)")
 
 # Every other field of Order is saved with each change. Terms are large, and are saved only if new.
-_FIXED = {"seq", "id", "currency", "created_at", *CHANGEABLE_TERMS}
+_FIXED = {"seq", "id", "currency", "created_at", "held_by", *CHANGEABLE_TERMS}
 _CHANGING = [name for name in Order.__struct_fields__ if name not in _FIXED]
 
 
-def _update_orders(names: Sequence[str]) -> Sql:
+def _update_orders(names: Sequence[str], also: str = "") -> Sql:
     return Sql(f"""
-        UPDATE orders SET {", ".join(f"{name} = t.{name}" for name in names)}
+        UPDATE orders SET {", ".join(f"{name} = t.{name}" for name in names)} {also}
         FROM {records(Order, only=("seq", *names))}
         WHERE orders.seq = t.seq
     """)
 
 
-_UPDATE_ORDERS = _update_orders(_CHANGING)
+_UPDATE_ORDERS = _update_orders(
+    _CHANGING, f", rules = CASE WHEN t.status <> 'pending' THEN {RULES} END"
+)
 _UPDATE_TERMS = _update_orders(CHANGEABLE_TERMS)
 _SAVE_PAST_TERMS = Sql(f"""
     INSERT INTO past_terms ({columns(PastTerms)})
     SELECT {columns(PastTerms)} FROM {records(PastTerms)}
 """)
-_CALL_PROVIDERS = Sql("""
-    UPDATE attempts SET call_at = :now, waiting_since = :unpaused_time
-    WHERE order_id = ANY(:ids) AND status = 'open' AND call_at IS NULL
-""")
 
 
-def _upsert(table: str, record: type[Struct], *changing: str, only_if: str = "true") -> Sql:
+def upsert(table: str, record: type[Struct], *changing: str, only_if: str = "true") -> Sql:
+    """The record's first field is its key."""
     # SQLite needs the first WHERE to tell ON CONFLICT from the ON of a join.
     return Sql(f"""
         INSERT INTO {table} ({columns(record)})
         SELECT {columns(record)} FROM {records(record)} WHERE true
-        ON CONFLICT (id) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in changing)}
+        ON CONFLICT ({record.__struct_fields__[0]})
+        DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in changing)}
         WHERE {only_if} RETURNING 1
     """)
 
 
 # An unmatched payment can be given an order, once.
-_SAVE_PAYMENTS = _upsert(
+_SAVE_PAYMENTS = upsert(
     "payments",
     Payment,
     "order_id",
@@ -75,20 +74,12 @@ _SAVE_PAYMENTS = _upsert(
     "currency",
     only_if="payments.order_id IS NULL",
 )
-_SAVE_REFUNDS = _upsert("refunds", Refund, "status", "settled_at", "kept_at", "reference", "note")
-_SAVE_REMINDERS = _upsert(
+_SAVE_REFUNDS = upsert("refunds", Refund, "status", "settled_at", "kept_at", "reference", "note")
+_SAVE_REMINDERS = upsert(
     "reminders", Reminder, "state", "due_at", "check_at", "fired_at", "replaced"
 )
-_SAVE_ATTEMPTS = _upsert(
-    "attempts",
-    Attempt,
-    "status",
-    "closed_at",
-    "call_at",
-    "called_at",
-    "calls",
-    "waiting_since",
-    "said_open",
+_SAVE_ATTEMPTS = upsert(
+    "attempts", Attempt, "status", "closed_at", "calls", "said_open", "progress", "last_word"
 )
 
 
@@ -158,18 +149,4 @@ async def save(session: Session, changes: Sequence[Change]) -> None:
         raise Collision("another transaction has changed a row that this one had read")
     if with_new_terms := [change.order for change in changes if change.past_terms]:
         await session.run(_UPDATE_TERMS, rows=with_new_terms)
-    if ids := [c.order.id for c in changes if c.call_providers and c.open_attempts]:
-        now, gates = changes[0].now, changes[0].gates
-        await session.run(_CALL_PROVIDERS, ids=ids, now=now, unpaused_time=gates.unpaused_time(now))
-    if changes[0].gates.confirms:
-        asking = [change.order.id for change in changes if change.ask_shop]
-        await confirmations.add(session, asking, changes[0].now, changes[0].gates)
-        await confirmations.remove(session, [c.order.id for c in changes if c.ask_shop is False])
     await journal.append(session, changes)
-    if flagged := [change.order.id for change in changes if _ends_flagged(change)]:
-        await count_incidents(session, CANCELLED_UNVERIFIED, flagged[-1], len(flagged))
-
-
-def _ends_flagged(change: Change) -> bool:
-    is_flagged = change.order.attempts_unverified or change.order.unconfirmed
-    return is_flagged and ("order.cancelled", None) in change.events

@@ -10,7 +10,7 @@ from app.orders.store.overdue import MOST_COUNTED
 
 _COUNTS = Sql(f"""
     SELECT now_ms(),
-        (SELECT count(*) FROM order_failures),
+        (SELECT count(*) FROM order_failures), (SELECT max(error) FROM order_failures),
         (SELECT count(*) FROM (
             SELECT 1 FROM refunds WHERE status = 'due' LIMIT {MOST_COUNTED}) AS due),
         (SELECT count(*) FROM (
@@ -34,6 +34,7 @@ _PENDING = Sql(f"""
 class Counts(NamedTuple):
     now: int
     failing_orders: int
+    write_error: str | None  # of one of them
     refunds_due: int
     unmatched_payments: int
     oldest_refund_ms: int | None

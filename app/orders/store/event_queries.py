@@ -1,7 +1,7 @@
 """Reading events with their orders as each change left them. `journal` writes them."""
 
 from app.db.sql import Sql
-from app.orders.models import Order
+from app.orders.models import NO_ORDER, Order
 from app.orders.store.journal import KEPT
 
 # These are written once, as the order ends: an event from before then must not show them.
@@ -36,8 +36,8 @@ OF_ORDER = Sql(f"""
 """)
 IN_RUNS = Sql(f"""
     {_SELECT} FROM json_to_recordset(:runs) AS t(batch_id bigint, first_n integer, last_n integer)
-        CROSS JOIN event_batches b CROSS JOIN events e CROSS JOIN orders o
+        CROSS JOIN event_batches b CROSS JOIN events e
+        LEFT JOIN orders o ON o.seq = e.order_seq AND e.order_seq <> {NO_ORDER}
     WHERE b.id = t.batch_id AND e.batch_id = t.batch_id AND e.n BETWEEN t.first_n AND t.last_n
-        AND o.seq = e.order_seq
     ORDER BY 1
 """)

@@ -23,6 +23,7 @@ KEPT = (
     "amount_kept",
     "amount_refund_due",
     "amount_refunded",
+    "held_by",
 )
 _FROM_ORDER = ("seq", *KEPT)
 _INTO_EVENTS = f"INSERT INTO events (batch_id, n, payment_id, order_seq, {', '.join(KEPT)})"
@@ -49,14 +50,6 @@ def _events_of(batches: str) -> str:
 _INSERT_BOTH = Sql(f"WITH batches AS ({_BATCHES}) {_events_of('batches')}")
 _INSERT_BATCHES = Sql(_BATCHES)
 _INSERT_EVENTS = Sql(_events_of("json_to_recordset(:batches) AS batches(type text, id bigint)"))
-_ADD_PLACEHOLDER = Sql(f"""
-    INSERT INTO orders (
-        seq, id, status, currency, metadata_json, amount, created_at, expires_at, version,
-        open_attempts, attempts_unverified,
-        amount_received, amount_kept, amount_refund_due, amount_refunded
-    ) VALUES ({NO_ORDER}, '', 'cancelled', '', '{{}}', 0, 0, 0, 1, 0, false, 0, 0, 0, 0)
-    ON CONFLICT DO NOTHING
-""")
 
 
 async def append(session: Session, changes: Sequence[Change]) -> None:
@@ -71,15 +64,9 @@ async def append(session: Session, changes: Sequence[Change]) -> None:
 
 
 async def append_without_order(session: Session, type_: EventType, payment_id: str) -> None:
-    """Write an event about money that belongs to no order.
-
-    Every reader of events, in every release, joins them to `orders`. So this one points at a
-    placeholder there, which has no possible id and lies before the first page of every list.
-    """
-    await session.run(_ADD_PLACEHOLDER)
-    placeholder = Order(NO_ORDER, "", 0, "", None, "{}", None, 0, 0, None, status="cancelled")
-    row = (payment_id, *(getattr(placeholder, name) for name in _FROM_ORDER))
-    await _insert(session, await session.now(), {type_: [row]})
+    """Write an event about money that belongs to no order."""
+    blank = dict.fromkeys(_FROM_ORDER, 0) | {"seq": NO_ORDER, "status": "", "held_by": None}
+    await _insert(session, await session.now(), {type_: [(payment_id, *blank.values())]})
 
 
 async def _insert(session: Session, now: int, by_type: Mapping[EventType, Sequence[Row]]) -> None:
@@ -97,57 +84,29 @@ async def _insert(session: Session, now: int, by_type: Mapping[EventType, Sequen
         await session.run(_INSERT_EVENTS, batches=ids, rows=events)
 
 
-class BulkWrite:
-    """An INSERT or UPDATE of many orders, with one event for each order that it touches.
+def returning(held_by: str = "CAST(NULL AS text)") -> str:
+    """List what a write of many orders returns for `telling`."""
+    return f"{', '.join(_FROM_ORDER[:-1])}, {held_by} AS held_by"
 
-    On PostgreSQL it is all one statement: one round trip, and no lock is held while a client
-    could freeze. `at` names the column that the write sets to the time of the event.
-    `returning` lists columns, or expressions that end in `AS name`.
-    `in_seq_order` spends a sort to put the events in the order of the orders' creation.
-    A write of reminders, for PostgreSQL only, names the columns with each one's id (`about`)
-    and with its order's seq (`order_seq`).
+
+def telling(
+    event: EventType, at: str, about: str = "NULL", order: str = "", queued_for: str = "NULL"
+) -> dict[str, str]:
+    """Return the steps of a Chain that write an event for each row of its step `written`.
+
+    The others are SQL: the event's time, the id that it is about, and the order of the events.
     """
-
-    def __init__(
-        self,
-        write: str,
-        event: EventType,
-        at: str,
-        returning: Sequence[str],
-        for_sqlite: str | None = None,
-        in_seq_order: bool = False,
-        about: str | None = None,
-        order_seq: str = "seq",
-    ) -> None:
-        kept = ", ".join((about or "NULL", order_seq, *KEPT))
-        names = list(dict.fromkeys((order_seq, *KEPT, at, *returning)))
-        returned = f"RETURNING {', '.join(names)}"
-        labels = [name.rpartition(" AS ")[2] for name in returning]
-        order = "ORDER BY seq" if in_seq_order else ""
-        self._event = event
-        self._at = names.index(at)
-        self._returned = [names.index(name) for name in returning]
-        self._alone = Sql(f"{for_sqlite or write} {returned}")
-        self._chained = Sql(f"""
-            WITH written AS ({write} {returned}),
-            batch AS (
-                INSERT INTO event_batches (type, size, written_at)
-                SELECT '{event}', count(*), max({at}) FROM written HAVING count(*) > 0
-                RETURNING id
-            ),
-            told AS (
-                {_INTO_EVENTS}
-                SELECT (SELECT id FROM batch), row_number() OVER ({order}), {kept}
-                FROM written
-            )
-            SELECT {", ".join(labels)} FROM written
-        """)
-
-    async def run(self, session: Session, **values: object) -> Sequence[Row]:
-        if session.chains_writes:
-            return await session.run(self._chained, **values)
-        rows = await session.run(self._alone, **values)
-        if rows:
-            events = [(None, *row[: len(_FROM_ORDER)]) for row in rows]
-            await _insert(session, rows[0][self._at], {self._event: events})
-        return [[row[index] for index in self._returned] for row in rows]
+    return {
+        "batch": f"""
+            INSERT INTO event_batches (type, size, written_at, queued_for)
+            SELECT '{event}', size, at, {queued_for}
+            FROM (SELECT count(*) AS size, max({at}) AS at FROM written) AS counted
+            WHERE size > 0 RETURNING id
+        """,
+        "told": f"""
+            {_INTO_EVENTS}
+            SELECT (SELECT id FROM batch), row_number() OVER ({order}), {about},
+                {", ".join(_FROM_ORDER)}
+            FROM written
+        """,
+    }

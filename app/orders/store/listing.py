@@ -11,9 +11,11 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from app.db.base import Session
-from app.db.sql import Sql, columns
+from app.db.sql import Sql
 from app.kit.times import END_OF_TIME
 from app.orders.models import Order, Payment, Refund
+from app.orders.store.lookups import selected
+from app.orders.store.overdue import HELD_BY
 
 R = TypeVar("R", bound=Struct)
 
@@ -37,7 +39,6 @@ class Filters(Struct, frozen=True):
     until: int | None = None  # not included
     flagged: bool | None = None
     overdue: bool | None = None
-    held_for: int = 0  # how far ahead the check of an overdue order can lie
     newest_first: bool = False
 
 
@@ -68,7 +69,7 @@ class Listing(Generic[R]):
         flags = (filters.flagged, filters.overdue, filters.newest_first)
         sql = _statement(self.name, self._record, self._time, walk, tuple(equal), *flags)
         bounds = {"since": since, "until": until, "at": at, "after": seq, "limit": limit + 1}
-        rows = await session.run(sql, held_for=filters.held_for, **bounds, **equal)
+        rows = await session.run(sql, **bounds, **equal)
         found = [self._record(*row[2:]) for row in rows[:limit]]
         if len(rows) <= limit:
             return found, None
@@ -79,7 +80,7 @@ class Listing(Generic[R]):
 def _choose_walk(filters: Filters, equal: Mapping[str, str]) -> str:
     if "order_id" in equal:
         return "order_id"
-    if filters.flagged or filters.overdue:
+    if filters.flagged or filters.overdue or "held_by" in equal:
         return "flagged" if filters.flagged else "overdue"
     if equal.get("cancel_reason") == "requested":
         return "requested"
@@ -104,7 +105,8 @@ def _statement(
     newest_first: bool,
 ) -> Sql:
     beyond, within, way = ("<", ">=", "DESC") if newest_first else (">", "<=", "ASC")
-    checks = [f"{column} || '' = :{column}" for column in equal if column != walk]
+    values = {column: HELD_BY if column == "held_by" else column for column in equal}
+    checks = [f"{value} || '' = :{name}" for name, value in values.items() if name != walk]
     checks += [f"{time} + 0 >= :since", f"{time} + 0 < :until"]
     checks += [
         condition if wanted else f"NOT {condition}"
@@ -113,9 +115,9 @@ def _statement(
     ]
 
     def select(where: str, *order: str) -> str:
-        # Seq 0 is the placeholder for events with no order.
+        # Data of 0.2.0 can have a row with seq 0, which is no order.
         return f"""
-            SELECT {time}, seq, {columns(record)} FROM {table}
+            SELECT {time}, seq, {selected(record)} FROM {table}
             WHERE {where} AND {" AND ".join(checks)} AND seq + 0 > 0
             ORDER BY {", ".join(f"{table}.{each} {way}" for each in order)} LIMIT :limit
         """
@@ -133,7 +135,8 @@ def _statement(
         )
     if walk == "overdue":
         onward += """ AND seq = ANY(ARRAY(
-            SELECT seq FROM orders WHERE check_at <= now_ms() + :held_for AND expires_at <= now_ms()
+            SELECT seq FROM orders WHERE check_at <= now_ms()
+            UNION ALL SELECT order_seq FROM timeouts
         ))"""
     return Sql(select(onward, "seq"))
 

@@ -19,8 +19,13 @@ from app.orders.models import (
     Refund,
     Reminder,
 )
+from app.orders.store.overdue import ORDER_COLUMNS
 
 R = TypeVar("R", bound=Struct)
+
+
+def selected(record: type[Struct]) -> str:
+    return ORDER_COLUMNS if record is Order else columns(record)
 
 
 class Table(Generic[R]):
@@ -63,24 +68,24 @@ class Table(Generic[R]):
 @cache
 def _find(table: str, record: type[Struct], key: tuple[str, ...]) -> Sql:
     where = " AND ".join(f"{column} = :{column}" for column in key)
-    return Sql(f"SELECT {columns(record)} FROM {table} WHERE {where}")
+    return Sql(f"SELECT {selected(record)} FROM {table} WHERE {where}")
 
 
 @cache
 def _find_all(table: str, record: type[Struct], column: str) -> Sql:
-    return Sql(f"SELECT {columns(record)} FROM {table} WHERE {column} = ANY(:values)")
+    return Sql(f"SELECT {selected(record)} FROM {table} WHERE {column} = ANY(:values)")
 
 
 @cache
 def _find_named(table: str, record: type[Struct]) -> Sql:
     where = "provider = ANY(:providers) AND reference = ANY(:references)"
-    return Sql(f"SELECT {columns(record)} FROM {table} WHERE {where}")
+    return Sql(f"SELECT {selected(record)} FROM {table} WHERE {where}")
 
 
 @cache
 def _page(table: str, record: type[Struct], filters: tuple[str, ...]) -> Sql:
     """Walk the index of the first filter. Others are hidden from the planner by `|| ''`."""
-    select = f"SELECT {table}.seq, {columns(record)} FROM {table} WHERE"
+    select = f"SELECT {table}.seq, {selected(record)} FROM {table} WHERE"
     if not filters:
         return Sql(f"{select} seq > :after ORDER BY {table}.seq LIMIT :limit")
     key, *others = filters
@@ -94,7 +99,7 @@ def _page(table: str, record: type[Struct], filters: tuple[str, ...]) -> Sql:
 
 
 _ORDER_AND_CLOCK = {
-    key: Sql(f"SELECT now_ms(), {columns(Order)} FROM orders WHERE {key} = :value")
+    key: Sql(f"SELECT now_ms(), {ORDER_COLUMNS} FROM orders WHERE {key} = :value")
     for key in ("id", "seq")
 }
 

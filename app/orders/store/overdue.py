@@ -1,35 +1,36 @@
-"""The one meaning of "overdue", for metrics, the dashboard and the audit."""
+"""The one meaning of "held" and of "overdue", for the API, the metrics and the audit."""
 
 from typing import NamedTuple
 
 from app.db.base import Database
-from app.db.sql import Sql
-from app.orders.rules.attempts import LAST_CALL_LIMIT
-from app.orders.rules.timeout import AWAIT_LAST_CALL
-from app.orders.store.gates import DUE_AT, PAUSE_ENDS
+from app.db.sql import Sql, columns
+from app.orders.models import Order
+from app.orders.store.gates import PAUSE_ENDS
 
 MOST_COUNTED = 100_000
 
-WAITS_FOR_THE_SHOP = "(SELECT 1 FROM confirmations WHERE order_id = orders.id)"
-_QUEUED_CALLS = """(
-    SELECT count(waiting_since) FROM attempts WHERE order_id = orders.id AND call_at + 0 IS NOT NULL
-)"""
+HELD_BY = f"""CASE WHEN status = 'pending' AND expires_at <= now_ms() THEN CASE
+    WHEN now_ms() < {PAUSE_ENDS} THEN 'pause'
+    ELSE coalesce((SELECT state FROM timeouts WHERE order_id = orders.id), 'worker')
+END END"""
+STORED_COLUMNS = columns(Order).removesuffix(", held_by")
+ORDER_COLUMNS = f"{STORED_COLUMNS}, {HELD_BY} AS held_by"
 
-# An open attempt allows the grace and a last call.
-_HELD = f"CAST(:grace AS bigint) + {LAST_CALL_LIMIT}"
-_ENDS_BY = f"{DUE_AT} + CASE WHEN open_attempts > 0 THEN {_HELD} ELSE 0 END"
-# Pending orders that are over `slack` past that, and that no call is queued for. The first
-# two tests only spare the reading of rows.
-OVERDUE = f"""
-    {PAUSE_ENDS} < now_ms() AND check_at <= now_ms() + {AWAIT_LAST_CALL}
-    AND {_ENDS_BY} < now_ms() - :slack AND {WAITS_FOR_THE_SHOP} IS NULL
-    AND (open_attempts = 0 OR {_QUEUED_CALLS} = 0)
+# Orders that no worker has taken up, though they have been due for over `slack`.
+OVERDUE = f"{PAUSE_ENDS} < now_ms() - :slack AND check_at < now_ms() - :slack"
+# An order `o` whose check is put off, though it waits for no call.
+IS_LEFT_WAITING = """
+    check_at + 0 > greatest(expires_at, created_at) AND (
+        SELECT 1 FROM timeouts t WHERE t.order_id = o.id AND (
+            t.next_at IS NOT NULL OR (SELECT count(*) FROM closes WHERE order_id = o.id) > 0
+        )
+    ) IS NULL
 """
 
 _COUNT = Sql(f"""
-    SELECT count(*), coalesce(now_ms() - min(ends_by), 0) FROM (
-        SELECT {_ENDS_BY} AS ends_by FROM orders WHERE {OVERDUE} AND seq % :shards = :shard
-        ORDER BY check_at LIMIT {MOST_COUNTED}
+    SELECT count(*), coalesce(now_ms() - min(due_at), 0) FROM (
+        SELECT greatest(check_at, {PAUSE_ENDS}) AS due_at FROM orders
+        WHERE {OVERDUE} AND seq % :shards = :shard ORDER BY check_at LIMIT {MOST_COUNTED}
     ) AS overdue
 """)
 
@@ -39,8 +40,5 @@ class Overdue(NamedTuple):
     oldest_ms: int
 
 
-async def count_overdue(
-    database: Database, grace: int, slack: int, shard: tuple[int, int] = (0, 1)
-) -> Overdue:
-    rows = await database.read(_COUNT, grace=grace, slack=slack, shard=shard[0], shards=shard[1])
-    return Overdue(*rows[0])
+async def count_overdue(database: Database, slack: int, shard: tuple[int, int] = (0, 1)) -> Overdue:
+    return Overdue(*(await database.read(_COUNT, slack=slack, shard=shard[0], shards=shard[1]))[0])

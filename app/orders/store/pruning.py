@@ -18,15 +18,13 @@ _FINISHED = Sql("""
             status || '' = 'cancelled'
             OR (SELECT count(check_at) FROM reminders WHERE order_id = o.id) = 0
         )
-        AND (SELECT count(call_at) FROM attempts WHERE order_id = o.id) = 0
+        AND (SELECT count(*) FROM closes WHERE order_id = o.id) = 0
         AND (
             SELECT count(*) FROM events e CROSS JOIN event_batches b
             WHERE e.order_seq = o.seq AND b.id = e.batch_id AND (
                 b.written_at >= :cutoff OR b.last_position + 0 IS NULL
                 OR b.last_position + 0 > (SELECT pruned FROM feed WHERE id = 1)
-                OR (
-                    SELECT count(*) FROM deliveries WHERE position = b.last_position - b.size + e.n
-                ) > 0
+                OR (SELECT count(*) FROM deliveries WHERE batch_id = b.id AND n = e.n) > 0
             )
         ) = 0
 """)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from app.db.base import Session
 from app.db.sql import Sql, columns
-from app.orders.models import Change, Order, Reminder
+from app.orders.models import HELD, Change, Order, Reminder
 
 _OF_ORDERS = Sql(f"""
     SELECT {columns(Reminder)} FROM reminders WHERE order_id = ANY(:ids) ORDER BY order_id, seq
@@ -30,7 +30,7 @@ async def timers_of(session: Session, orders: Sequence[Order]) -> dict[str, int]
     """Return the timers that some orders need, their reminders' among them."""
     reminders = (r for some in (await of_orders(session, orders)).values() for r in some)
     timed: list[Order | Reminder] = [*orders, *reminders]
-    return {each.id: each.check_at for each in timed if each.check_at is not None}
+    return {each.id: each.check_at for each in timed if each.check_at and each.check_at < HELD}
 
 
 async def order_ids(session: Session, reminder_ids: Sequence[str]) -> list[str]:

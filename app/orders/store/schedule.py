@@ -8,11 +8,12 @@ from msgspec import Struct
 from app.db.base import Database, Row, Session
 from app.db.sql import Sql
 from app.delay.base import Bookmark, Page
+from app.kit import metrics
 from app.kit.backoff import backoff
 from app.kit.times import SECOND
-from app.orders.models import Order, is_reminder
+from app.orders.models import HELD, Order, is_reminder
 from app.orders.store.gates import PAUSE_ENDS
-from app.orders.store.overdue import WAITS_FOR_THE_SHOP
+from app.orders.store.overdue import IS_LEFT_WAITING
 
 log = structlog.get_logger()
 
@@ -71,8 +72,8 @@ _OVERDUE = Sql(f"""
     ORDER BY 2 LIMIT :limit
 """)
 _DUE_IN_PAUSE = Sql(f"SELECT 1 FROM orders WHERE id = :id AND expires_at <= {PAUSE_ENDS}")
-_WAITS = Sql("""
-    SELECT id, check_at - now_ms() FROM orders WHERE id = ANY(:ids)
+_WAITS = Sql(f"""
+    SELECT id, check_at - now_ms() FROM orders WHERE id = ANY(:ids) AND check_at + 0 < {HELD}
     UNION ALL SELECT id, check_at - now_ms() FROM reminders WHERE id = ANY(:reminder_ids)
 """)
 _PUT_OFF_REMINDER = Sql("""
@@ -103,10 +104,10 @@ _PENDING_PAGE = Sql(
     _PENDING.format("(status, seq) > ('pending', :after) AND status <= 'pending'"),
     for_sqlite=_PENDING.format("status = 'pending' AND seq > :after"),
 )
+_COUNT_PENDING = Sql("SELECT count(check_at) FROM orders WHERE id = ANY(:ids)")
 _MEND_CHECKS = Sql(f"""
-    UPDATE orders SET check_at = expires_at WHERE ctid = ANY(ARRAY(
-        SELECT ctid FROM orders WHERE id = ANY(:ids) AND open_attempts = 0 AND check_at > expires_at
-            AND {WAITS_FOR_THE_SHOP} IS NULL
+    UPDATE orders SET check_at = greatest(expires_at, created_at) WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM orders AS o WHERE id = ANY(:ids) AND {IS_LEFT_WAITING}
         FOR NO KEY UPDATE SKIP LOCKED
     ))
 """)
@@ -166,7 +167,7 @@ class Schedule:
         return bool(await self._database.read(_DUE_IN_PAUSE, id=order_id))
 
     async def waits(self, ids: Sequence[str]) -> dict[str, int]:
-        """Return the milliseconds until the check of each pending order or waiting reminder."""
+        """Return the milliseconds until the check of each order or reminder that needs one."""
         rows = await self._database.read(
             _WAITS, ids=ids, reminder_ids=[id_ for id_ in ids if is_reminder(id_)]
         )
@@ -176,12 +177,18 @@ class Schedule:
         """Return the seq, id and deadline of a page of pending orders, whatever their checks."""
         return await self._database.read(_PENDING_PAGE, after=after, limit=PAGE)
 
+    async def count_pending(self, ids: Sequence[str]) -> int:
+        return int((await self._database.read(_COUNT_PENDING, ids=ids))[0][0])
+
     async def mend_checks(self, ids: Sequence[str]) -> None:
         """Bring back to the deadline any check that lies past it for no reason."""
         await self._database.write(_MEND_CHECKS, ids=ids)
 
-    async def back_off(self, order_id: str, error: str) -> int:
+    async def back_off(self, order_id: str, cause: Exception) -> int:
         """List an order as failing, and return the milliseconds until its next try."""
+        error = f"{type(cause).__name__}: {cause}".splitlines()[0][:300]
+        metrics.order_failures.inc()
+        log.error("order could not be ended", order_id=order_id, cause=error)
         if is_reminder(order_id):  # which the audit reports, if it goes on failing
             await self._database.write(_PUT_OFF_REMINDER, id=order_id, wait=LONGEST_BACKOFF)
             return LONGEST_BACKOFF

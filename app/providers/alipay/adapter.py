@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
@@ -17,7 +16,7 @@ from app.orders.models import Answer, Attempt, Notice, Order
 from app.providers import api_client, keys, reading
 from app.providers.alipay.apps import App, calling_apps
 from app.providers.alipay.settings import AlipaySettings
-from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, Provider, Throttled
+from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, Provider
 from app.providers.setting_types import items
 
 BEIJING = timezone(timedelta(hours=8))  # Alipay's times name no zone
@@ -84,7 +83,7 @@ class Alipay(Provider):
                 failure = error
         if failure is not None:
             raise failure
-        return "open"  # a trade exists only once the buyer acts, which they still may
+        return "not_begun"  # a trade exists only once the buyer acts, which they still may
 
     async def try_key(self, http: ClientSession) -> str:
         for app in self._apps:
@@ -115,12 +114,18 @@ class Alipay(Provider):
 
     async def _close_as(self, http: ClientSession, app: App, reference: str) -> Answer | None:
         # Never alipay.trade.cancel, which refunds a trade that has been paid.
-        with suppress(NoAnswer):
+        refusal = NoAnswer(_NO_SUCH_TRADE)
+        try:
             if await self._ask(http, app, "alipay.trade.close", reference) is not None:
                 return "closed"
+        except NoAnswer as error:
+            refusal = error
         trade = await self._ask(http, app, "alipay.trade.query", reference)
         with reading.reading_reply():
-            return None if trade is None else _answer(trade)
+            answer = None if trade is None else _answer(trade)
+        if answer == "open":
+            raise api_client.refused_close(refusal)
+        return answer
 
     async def _ask(
         self, http: ClientSession, app: App, method: str, reference: str
@@ -128,8 +133,7 @@ class Alipay(Provider):
         """Return None if Alipay knows no such trade."""
         path, body = self._request(app, method, reference)
         reply = await api_client.call(http, "POST", self._base, path, _FORM, body)
-        if _CALL_LIMITED.search(reply.body):
-            raise Throttled(str(api_client.refusal(reply)))
+        api_client.refuse_if_throttled(reply, _CALL_LIMITED)
         if reply.status != 200:
             raise api_client.refusal(reply)
         with reading.reading_reply():

@@ -3,7 +3,6 @@
 import hmac
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Self, TypeVar
 
 from aiohttp import ClientSession
@@ -11,13 +10,12 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from app.kit.times import SECOND
-from app.orders.models import Answer, Attempt, Money, Notice, Order
+from app.orders.models import Answer, Attempt, Money, Notice, Order, Standing
 from app.providers import api_client, reading
 from app.providers.api_client import Reply
 from app.providers.base import (
     Callback,
     Malformed,
-    MayNotClose,
     NoAnswer,
     NotAuthentic,
     NotOurs,
@@ -41,11 +39,17 @@ ORDER_KEY = "orderclock_order_id"
 RETRY_EXPANSION_SECONDS = 600
 
 _SESSIONS, _INTENTS = "/v1/checkout/sessions", "/v1/payment_intents"
+_FORM = "application/x-www-form-urlencoded"
 _COMPLETED = ("checkout.session.completed", "checkout.session.async_payment_succeeded")
-_ENDED = ("checkout.session.expired", "checkout.session.async_payment_failed")
 _SUCCEEDED = "payment_intent.succeeded"
 _AUTHORISED = "payment_intent.amount_capturable_updated"
-_CANCELLED = "payment_intent.canceled"
+_WITHOUT_MONEY: dict[str, Standing] = {
+    "checkout.session.expired": "closed",
+    "checkout.session.async_payment_failed": "failed",
+    "payment_intent.canceled": "closed",
+    "payment_intent.payment_failed": "declined",
+    "payment_intent.processing": "processing",
+}
 _NOT_STARTED = ("requires_payment_method", "requires_source")  # the second before 2019-02-11
 
 
@@ -98,7 +102,7 @@ class Stripe(Provider):
             answer = await self._close_intent(http, order, attempt)
         else:
             answer = await self._close_session(http, attempt.reference)
-        if isinstance(answer, Money) and attempt.said_open:
+        if isinstance(answer, Money) and (attempt.said_open or attempt.processing):
             # A slow method's charge is dated when it began, which is before the money came.
             return replace(answer, paid_at=None)
         return answer
@@ -121,19 +125,19 @@ class Stripe(Provider):
                 "is a thin event, which holds no payment: make the endpoint's payload style"
                 " Snapshot at Stripe"
             )
-        is_wanted = kind in (*_COMPLETED, *_ENDED, _SUCCEEDED, _AUTHORISED, _CANCELLED)
+        is_wanted = kind in (*_COMPLETED, *_WITHOUT_MONEY, _SUCCEEDED, _AUTHORISED)
         if not is_wanted or not self._is_ours(envelope):
             return None
         event = reading.decode(body, _Event)
         paid_at = None if event.created is None else event.created * SECOND
-        if kind in (*_COMPLETED, *_ENDED):
+        if kind.startswith("checkout.session."):
             session = reading.decode(event.data.object, Session)
-            answer = "closed" if kind in _ENDED else session_answer(session, paid_at)
+            answer = _WITHOUT_MONEY.get(kind) or session_answer(session, paid_at)
             return reading.notice(self.name, answer, session.id, session.client_reference_id)
         intent = reading.decode(event.data.object, Intent)
         if kind == _AUTHORISED and not intent.is_paid:
             return None  # the capturable amount also changes when an authorisation is dropped
-        answer = "closed" if kind == _CANCELLED else intent_money(intent, paid_at)
+        answer = _WITHOUT_MONEY.get(kind) or intent_money(intent, paid_at)
         order_id = str((intent.metadata or {}).get(ORDER_KEY) or "")
         return reading.notice(self.name, answer, intent.id, order_id, secondary=True)
 
@@ -151,16 +155,12 @@ class Stripe(Provider):
 
     async def _close_session(self, http: ClientSession, reference: str) -> Answer:
         path = f"{_SESSIONS}/{api_client.segment(reference)}"
-        is_forbidden = False
-        with suppress(NoAnswer):  # refused unless the session is open, without saying what it is
-            reply = await self._call(http, "POST", f"{path}/expire")
-            is_forbidden = reply.status == 403
-            expired = _decode(reply, Session)
-            with reading.reading_reply():
-                return session_answer(expired)
-        session = _decode(await self._get(http, path, "payment_intent.latest_charge"), Session)
-        if is_forbidden and session.status == "open":
-            raise MayNotClose("the key is not allowed to expire Checkout Sessions")
+        try:
+            session = _decode(await self._call(http, "POST", f"{path}/expire"), Session)
+        except NoAnswer as refusal:  # as for a session that is not open, without saying what it is
+            session = _decode(await self._get(http, path, "payment_intent.latest_charge"), Session)
+            if session.status == "open":
+                raise api_client.refused_close(refusal) from None
         if session.is_undecided and isinstance(intent_id := session.payment_intent, str):
             path = f"{_INTENTS}/{api_client.segment(intent_id)}"
             reply = await self._get(http, path, "latest_charge")
@@ -179,7 +179,9 @@ class Stripe(Provider):
             except NoAnswer as refusal:
                 intent = _decode(await self._get(http, path, "latest_charge"), Intent)
                 if _may_cancel(intent, order, attempt):
-                    raise refusal from None  # not a lost race: the key may be unable to cancel
+                    raise api_client.refused_close(refusal) from None  # and not for a lost race
+        if intent.status == "processing":
+            return "processing"
         if not intent.is_paid:
             return "closed" if intent.status == "canceled" else "open"
         with reading.reading_reply():
@@ -200,7 +202,13 @@ class Stripe(Provider):
         headers = {"Authorization": f"Bearer {self._key}"}
         if self._account:
             headers["Stripe-Account"] = self._account
-        return await api_client.call(http, method, self._base, path, headers, b"")
+        if method == "POST":
+            headers["Content-Type"] = _FORM
+        reply = await api_client.call(http, method, self._base, path, headers, b"")
+        if reply.status == 429 and b'"lock_timeout"' in reply.body:  # one busy object, not our rate
+            raise NoAnswer(str(api_client.refusal(reply)), "refused")
+        api_client.refuse_if_throttled(reply)
+        return reply
 
     def _verify(self, header: str, body: bytes) -> None:
         parts = [part.strip().partition("=") for part in header.split(",")]

@@ -127,10 +127,12 @@ def session_answer(session: Session, paid_at: int | None = None) -> Answer:
         is_free = session.amount_total == 0 and session.currency is not None
         # Otherwise it only saved a card, or bills later.
         return _session_money(session, paid_at) if is_free else "closed"
-    if session.is_undecided and intent is not None:
+    if session.is_undecided:
+        if intent is None or intent.status == "processing":
+            return "processing"
         if intent.is_paid:
             return _session_money(session, paid_at)
-        return "closed" if intent.status in _INTENT_FAILED else "open"
+        return "failed" if intent.status in _INTENT_FAILED else "open"  # as for an unpaid voucher
     return "closed" if session.status == "expired" else "open"
 
 

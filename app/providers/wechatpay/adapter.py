@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct
 
-from app.orders.models import Answer, Attempt, Notice, Order
+from app.orders.models import Answer, Attempt, Notice, Order, Standing
 from app.providers import api_client, keys, reading
 from app.providers.api_client import Reply
 from app.providers.base import (
@@ -25,13 +25,12 @@ from app.providers.base import (
     NotAuthentic,
     Provider,
     SignatureProbe,
-    Throttled,
 )
 from app.providers.setting_types import items
 from app.providers.wechatpay.settings import WeChatPaySettings, api_v3_keys
 
 _PAID = ("SUCCESS", "REFUND")  # REFUND was paid, and may have been given back only in part
-_ENDED = ("CLOSED", "REVOKED", "PAYERROR")
+_ENDED: dict[str, Standing] = {"CLOSED": "closed", "REVOKED": "closed", "PAYERROR": "failed"}
 _TRANSACTIONS = "/v3/pay/transactions/out-trade-no"
 _CALL_LIMITED = re.compile(rb'"code"\s*:\s*"(FREQUENCY_LIMIT|RATELIMIT_EXCEEDED)')
 _NOT_FOUND = re.compile(rb'"code"\s*:\s*"(ORDER_?NOT_?EXIST|RESOURCE_NOT_EXISTS)"')
@@ -100,17 +99,22 @@ class WeChatPay(Provider):
         return True
 
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
+        """Always read it afterwards: a close answers 204 for an unknown `out_trade_no` too."""
         path = f"{_TRANSACTIONS}/{api_client.segment(attempt.reference)}"
-        with suppress(NoAnswer):  # it is paid, or closed, or too young to close
+        refusal = NoAnswer("it is still open")
+        try:
             merchant = msgspec.json.encode({"mchid": self._mch_id})
             await self._ask(http, "POST", f"{path}/close", merchant)
-            return "closed"
+        except NoAnswer as error:  # it is paid, or closed, or too young to close
+            refusal = error
         found = await self._ask(http, "GET", f"{path}?mchid={self._mch_id}", b"")
         with reading.reading_reply():
             transaction = self._read_transaction(found)
             if transaction.out_trade_no != attempt.reference:
                 raise NoAnswer("the reply is about another transaction")
-            return _answer(transaction)
+            if (answer := _answer(transaction)) == "open":
+                raise api_client.refused_close(refusal)
+            return answer
 
     async def try_key(self, http: ClientSession) -> str:
         path = f"{_TRANSACTIONS}/{reading.NO_SUCH_REFERENCE}?mchid={self._mch_id}"
@@ -150,8 +154,7 @@ class WeChatPay(Provider):
         if self._key_ids:  # asks for a reply signed with that key
             headers["Wechatpay-Serial"] = self._key_ids[0]
         reply = await api_client.call(http, method, self._base, path, headers, body)
-        if _CALL_LIMITED.search(reply.body):
-            raise Throttled(str(api_client.refusal(reply)))
+        api_client.refuse_if_throttled(reply, _CALL_LIMITED)
         return reply
 
     def _authorization(self, method: str, path: str, body: bytes) -> str:
@@ -209,7 +212,7 @@ def _signed_text(*lines: str, body: bytes) -> bytes:
 
 def _answer(transaction: _Transaction) -> Answer:
     if transaction.trade_state not in _PAID:
-        return "closed" if transaction.trade_state in _ENDED else "open"
+        return _ENDED.get(transaction.trade_state, "open")
     reference, amount = transaction.transaction_id or "", transaction.amount or _Amount()
     paid_at = reading.time_if_any(transaction.success_time or "")
     return reading.money(WeChatPay.name, reference, amount.total, amount.currency or "CNY", paid_at)

@@ -13,8 +13,8 @@ from app.kit.loops import Loop
 from app.kit.times import SECOND
 from app.orders.creation import OrderCreator
 from app.orders.errors import Invalid
-from app.orders.expiry import BATCH
 from app.orders.models import Deadline, Draft
+from app.timeouts.expiry import BATCH
 from app.tools.compare.parts import Parts
 
 NOTICE_MS = 300  # that a timer gets at least: enough for one that reads ahead

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 from app.kit.errors import Outage
 from app.kit.times import END_OF_TIME, HOUR, SECOND
-from app.orders.expiry import BATCH
+from app.timeouts.expiry import BATCH
 from app.tools.compare.check import check_run
 from app.tools.compare.child import Child
 from app.tools.compare.parts import Chosen, Parts

@@ -8,6 +8,7 @@ import asyncio
 import gc
 import json
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
@@ -16,8 +17,8 @@ import uvloop
 from app.delay.base import Bookmark, Page, Source
 from app.kit.logs import configure_logs
 from app.kit.loops import Supervisor
-from app.orders.consumer import Consumer
 from app.service import CONSUMERS
+from app.timeouts.consumer import Consumer
 from app.tools.compare.parts import Chosen, open_parts
 
 
@@ -52,7 +53,9 @@ async def work(chosen: Chosen, withheld_until: int) -> None:
     async with AsyncExitStack() as stack:
         parts = await open_parts(chosen, stack, lambda source: Watched(source, withheld_until))
         timers = parts.timers
-        consumers = [Consumer(number, timers, parts.expiry) for number in range(CONSUMERS)]
+        consumers = [
+            Consumer(number, timers, parts.expiry, time.monotonic) for number in range(CONSUMERS)
+        ]
         supervisor = Supervisor([*timers.producer_loops(), *timers.worker_loops(), *consumers])
         loop = asyncio.get_running_loop()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from app.kit.outbound import Outbound, describe
+from app.outbound.http import Outbound, describe
 from app.providers.base import NoAnswer, Provider, Throttled
 from app.providers.registry import make_providers
 from app.settings import PREFIX, Settings

@@ -5,7 +5,7 @@ import secrets
 from app.db.base import Database, DatabaseDown
 from app.db.incidents import count_incidents
 from app.db.sql import Sql
-from app.events.webhooks.receivers import parse_receiver
+from app.events.webhooks.registration import identify
 from app.kit.times import SECOND
 from app.monitoring.disk import is_disk_full
 from app.monitoring.facts import Facts, read_facts
@@ -30,15 +30,12 @@ async def check_state(database: Database, settings: Settings) -> list[Finding]:
         disk_error = str(outage) if is_disk_full(outage) else None
         remedy = "check that the database has room, and is neither read-only nor locked"
         writes = Finding("writes", "failed", str(outage), remedy)
-    receivers = [
-        *map(parse_receiver, settings.webhook_urls),
-        *filter(None, [settings.topic_receiver]),
-    ]
+    receivers = await identify(database, settings.receivers)
     facts = await read_facts(database, settings.grace_ms, receivers, disk_error)
     return [
         writes,
         _workers(facts),
-        await _deadlines(database, settings.grace_ms),
+        await _deadlines(database),
         *([_confirm_hook(facts)] if settings.confirm_url else []),
         *(
             Finding(
@@ -70,18 +67,16 @@ def _workers(facts: Facts) -> Finding:
 
 def _confirm_hook(facts: Facts) -> Finding:
     check = "confirm hook"
-    if facts.gates.worker_has_hook:
+    if facts.worker_has_hook:
         return Finding(check, "ok", "a worker has it")
     if facts.disk_error:
         return Finding(check, "skipped", "workers cannot report while the disk is full")
     detail = f"{PREFIX}CONFIRM_URL is set here, but no worker has it"
-    if any(worker.is_old_worker for worker in facts.workers):
-        return Finding(check, "failed", f"{detail}, and 0.1.0 ignores it", "upgrade every worker")
     return Finding(check, "failed", detail, "set it for every worker, and restart them")
 
 
-async def _deadlines(database: Database, grace: int) -> Finding:
-    count, oldest_ms = await count_overdue(database, grace, OVERDUE_AFTER)
+async def _deadlines(database: Database) -> Finding:
+    count, oldest_ms = await count_overdue(database, OVERDUE_AFTER)
     if not count:
         return Finding("deadlines", "ok", "no order is overdue")
     detail = f"{count:,} overdue, the oldest by {oldest_ms / SECOND:,.0f} s"

@@ -39,7 +39,7 @@ class Hook:
             self._fake.expire(reference)
             checkout = self._fake.checkouts[reference]
             if checkout.state != "paid":
-                status = "open" if checkout.state == "processing" else "closed"
+                status = "processing" if checkout.state == "processing" else "closed"
                 return web.json_response({"status": status})
             money = {"amount": checkout.amount, "currency": checkout.currency}
             return web.json_response(

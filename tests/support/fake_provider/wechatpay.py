@@ -118,6 +118,8 @@ class WeChatPay:
             if not known or not keys.is_signed("shop", message, claims["signature"]):
                 return web.json_response({"code": "SIGN_ERROR"}, status=401)
             if reference not in self._fake.checkouts:
+                if action == "close":
+                    return self._reply(204, None)
                 return self._reply(404, {"code": "ORDER_NOT_EXIST"})
             checkout = self._fake.checkouts[reference]
             if action == "query":
