@@ -28,10 +28,7 @@ async def show_countdown(call: Call, token: str) -> Response:
     except Outage as outage:
         call.admission.note_refusal(outage)
         return notice_page("unavailable", *look)
-    if found is None:
-        return notice_page("missing", *look)
-    order, now = found
-    return order_page(order, now, *look)
+    return order_page(*found, *look) if found else notice_page("missing", *look)
 
 
 @router.get("/{token}/status")
@@ -54,10 +51,18 @@ async def allow_any_origin() -> Response:
     return Response(status_code=204, headers=_FOR_ANY_ORIGIN | allowed)
 
 
-async def _find(call: Call, token: str) -> tuple[Order, int] | None:
+async def _find(call: Call, token: str) -> tuple[Order, int, bool] | None:
+    """Return the order, the time, and whether a slow payment for it is on its way."""
     seq = links.seq_in(call.service.tokens, token)
     if seq is None:
         return None
     with call.admission.pages.place():
         found = await lookups.order_and_now(call.service.database, "seq", seq)
-    return found if found and links.token_of(call.service.tokens, found[0]) == token else None
+        if not found or links.token_of(call.service.tokens, found[0]) != token:
+            return None
+        order, now = found
+        if order.status != "pending" or not order.open_attempts:
+            return order, now, False
+        async with call.service.database.reading() as session:
+            attempts = await lookups.attempts.find_all(session, "order_id", [order.id])
+    return order, now, any(each.processing for each in attempts)

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from app.api.pages.countdown.words import CHINESE, ENGLISH
 from tests.support.calls import cancel, create, ok, overdue, pay, problem, report
+from tests.support.installation import HOLD
 from tests.support.processes import Deployment
 from tests.support.proxy import Proxy
 from tests.support.receiver import SECRET
@@ -93,6 +94,29 @@ def test_an_order_is_being_checked_while_a_gate_holds_it(
         wait_for(lambda: ok(buyer.get(link + "/status"))["status"] == "cancelled")
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_slow_payment_is_on_its_way_before_and_after_the_deadline(installation, fake):
+    async def seen():
+        page = await oc.client.get(link)
+        status = ok(await oc.client.get(f"{link}/status"))
+        assert not re.search("stripe|held_by", page.text + str(status))
+        return text_of(page, "title"), status["payment_processing"]
+
+    oc = await installation.start(**fake.settings("stripe"))
+    [checkout] = await oc.checkouts(fake, "stripe", "a")
+    link = (await oc.order("a"))["countdown_url"]
+    assert await seen() == ("Waiting for payment", False)
+    fake.start_slow_payment(checkout.reference)
+    await oc.call_back(fake, checkout)
+    assert await seen() == ("Your payment is on its way", True)
+    oc.clock.skip(HOLD)
+    await oc.held("payment_processing", 1)
+    assert await seen() == ("Your payment is on its way", True)
+    assert text_of(await oc.client.get(f"{link}?lang=zh"), "title") == "付款处理中"
+    await oc.post("releases", order_ids=["a"])
+    assert await seen() == ("Order cancelled", False)
+
+
 @pytest.mark.parametrize(
     ("query", "accepted", "tag"),
     [
@@ -157,6 +181,7 @@ def test_status_is_for_any_origin_and_never_cached(client, buyer):
     assert status == {
         "status": "pending",
         "expires_at": order["expires_at"],
+        "payment_processing": False,
         "cancel_reason": None,
         "still_to_pay": "$7.50",
         "total": "$10.00",

@@ -275,6 +275,28 @@ def test_it_asks_seldom_when_the_end_is_far_or_the_tab_hidden_and_never_after(ph
     assert asked_in(10) == 0
 
 
+def test_while_a_payment_is_on_its_way_it_has_no_button_and_asks_seldom(
+    phone, client, database_file
+):
+    visit, order = phone(), create(client, payment_url="https://shop.test/pay")
+    path, checkout = f"/v1/orders/{order['id']}/attempts", {"provider": "bank"}
+    attempt = ok(client.post(path, json=checkout | {"reference": order["id"]}), 201)
+    with closing(sqlite3.connect(database_file)) as database, database:
+        starts = "UPDATE attempts SET progress = 'processing' WHERE id = ?"
+        database.execute(starts, [attempt["id"]])
+    visit.page.add_init_script(COUNT_REQUESTS)
+    page = opened(visit, order, stop_clocks=True)
+    expect(page.locator("h1")).to_have_text("Your payment is on its way")
+    expect(page.locator("#pay")).to_be_hidden()
+    expect(page.get_by_role("timer")).to_be_hidden()
+    run_clocks(page, 6)
+    assert page.evaluate("asked") == 1
+
+    ok(client.post(f"{path}/{attempt['id']}/close"))
+    page.clock.run_for(5000)
+    expect(page.get_by_role("link", name="Pay now")).to_be_visible()
+
+
 def test_a_screen_reader_is_told_at_the_last_minute_and_not_each_second(phone, client):
     visit = phone()
     visit.page.route("**/status*", lambda route: None)  # unanswered: only the page's clock runs

@@ -21,6 +21,7 @@ from app.orders.models import Order
 from app.schemas.base import View
 
 RETRY_SECONDS = 5
+SLOW_RETRY_SECONDS = 60
 
 # It is written into the page, since it has to run when files fail to load. Its hash lets it.
 _FALLBACK = asset_text("countdown-fallback.js")
@@ -30,7 +31,7 @@ _POLICY = HEADERS["Content-Security-Policy"].replace(
 )
 
 
-def status_view(order: Order, now: int, language: str, shop_url: str | None = None) -> View:
+def status_view(order: Order, now: int, is_paying: bool, language: str, shop: str | None) -> View:
     """Return what anyone who holds the link may know. The shop's metadata and notes stay out."""
 
     def unless_zero(minor_units: int) -> str | None:
@@ -43,6 +44,7 @@ def status_view(order: Order, now: int, language: str, shop_url: str | None = No
         "status": order.status,
         "expires_at": format_time(order.expires_at),
         "remaining_ms": order.remaining_ms(now),
+        "payment_processing": is_paying,
         "cancel_reason": order.cancel_reason,
         "still_to_pay": format_amount(due, order.currency, language) if partly_paid else None,
         "total": amount if order.amount else FREE_WORDS[language]["free"],
@@ -53,7 +55,7 @@ def status_view(order: Order, now: int, language: str, shop_url: str | None = No
         "due_back": unless_zero(order.amount_refund_due),
         "refunded": unless_zero(order.amount_refunded),
         # Both were checked to be http(s) when they were given.
-        "shop_url": shop_url or (order.payment_url and f"{origin_of(order.payment_url)}/"),
+        "shop_url": shop or (order.payment_url and f"{origin_of(order.payment_url)}/"),
     }
 
 
@@ -62,10 +64,10 @@ def language_of(request: Request) -> str:
 
 
 def order_page(
-    order: Order, now: int, language: str, shop_url: str | None = None, up: str = ""
+    order: Order, now: int, is_paying: bool, language: str, shop_url: str | None, up: str
 ) -> Response:
     """`up` leads from the page's address to /c/."""
-    status = status_view(order, now, language, shop_url)
+    status = status_view(order, now, is_paying, language, shop_url)
     seconds = math.ceil(status["remaining_ms"] / SECOND)
     deadline = datetime.fromtimestamp(order.expires_at // SECOND, UTC)
     words = (FREE_WORDS if status["free"] else WORDS)[language]
@@ -78,13 +80,13 @@ def order_page(
         fallback=_FALLBACK,
         words=words,
         wordings={"priced": WORDS[language], "free": FREE_WORDS[language]},
-        state=_state(order, seconds),
+        state="processing" if is_paying else _state(order, seconds),
         order=order,
         status=status,
         created_at=format_time(order.created_at),
         deadline=f"{format_date(deadline, locale=language)} {deadline:%H:%M} UTC",
         share_left=status["remaining_ms"] / max(order.expires_at - order.created_at, 1),
-        refresh_in=seconds + 1 if seconds else RETRY_SECONDS,
+        refresh_in=SLOW_RETRY_SECONDS if is_paying else seconds + 1 if seconds else RETRY_SECONDS,
         **_clock_face(seconds, language, words),
     )
     response.headers["Content-Security-Policy"] = _POLICY
@@ -92,10 +94,7 @@ def order_page(
 
 
 def notice_page(
-    state: Literal["missing", "unavailable"],
-    language: str,
-    shop_url: str | None = None,
-    up: str = "",
+    state: Literal["missing", "unavailable"], language: str, shop_url: str | None, up: str
 ) -> Response:
     if state == "missing":
         return _render("countdown-frame.html", 404, language, up, state=state, shop_url=shop_url)

@@ -16,6 +16,10 @@ ENGLISH: dict[str, Any] = {
             "title": "Checking payment",
             "hint": "Time is up. If you have just paid, please don't pay again.",
         },
+        "processing": {
+            "title": "Your payment is on its way",
+            "hint": "It can take a few days. Your order is held, so please don't pay again.",
+        },
         "paid": {"title": "Paid", "hint": "Thank you! You can close this page."},
         "timeout": {
             "title": "Order cancelled",
@@ -60,6 +64,10 @@ CHINESE: dict[str, Any] = {
     "states": {
         "pending": {"title": "等待支付", "hint": "订单已为您保留，超时将自动取消。"},
         "checking": {"title": "正在确认支付结果", "hint": "时间已到。如您刚刚付款，请勿重复支付。"},
+        "processing": {
+            "title": "付款处理中",
+            "hint": "到账可能需要几天，订单已保留，请勿重复支付。",
+        },
         "paid": {"title": "支付成功", "hint": "感谢您的购买，现在可以关闭此页面。"},
         "timeout": {"title": "订单已取消", "hint": "支付已超时。如已扣款，请联系商家退款。"},
         "cancelled": {"title": "订单已取消", "hint": "无需再支付。如已扣款，请联系商家退款。"},

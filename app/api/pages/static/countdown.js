@@ -24,8 +24,8 @@ function draw() {
   const { title, hint } = words.states[state];
   const face = clockFace(seconds, words);
   const offline = watch.open && watch.failures > 1; // one lost request is not worth a worry
-  const extended = watch.open && watch.status.expires_at > byId("deadline").dateTime;
-  const shortened = seconds > 0 && watch.status.expires_at < byId("deadline").dateTime;
+  const extended = watch.open && state !== "processing" && watch.status.expires_at > byId("deadline").dateTime;
+  const shortened = state === "pending" && watch.status.expires_at < byId("deadline").dateTime;
   const repriced = watch.status.total !== byId("amount").textContent;
 
   if (extended) announce(`${words.extended}. ${face.spoken}`);
@@ -33,7 +33,7 @@ function draw() {
   else if (shortened) announce(`${words.shortened}. ${face.spoken}`);
   else if (repriced) announce(`${words.total}: ${watch.status.total}`);
   else if (offline && byId("offline").hidden) announce(words.offline);
-  else if (REMINDERS.some((at) => seconds <= at && at < secondsShown)) announce(face.spoken);
+  else if (state === "pending" && REMINDERS.some((at) => seconds <= at && at < secondsShown)) announce(face.spoken);
   else if (!offline && byId("announcer").textContent === words.offline) announce("");
 
   main.dataset.state = state;
@@ -86,7 +86,8 @@ function drawOpenOrder(face) {
   drawSum("due", still_to_pay);
 }
 
-function stateOf({ status, cancel_reason }, seconds) {
+function stateOf({ status, cancel_reason, payment_processing }, seconds) {
+  if (status === "pending" && payment_processing) return "processing";
   if (status === "pending") return seconds > 0 ? "pending" : "checking";
   return cancel_reason === "timeout" ? "timeout" : status;
 }

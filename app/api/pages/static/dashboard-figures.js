@@ -10,11 +10,15 @@ const ROLES = { api: "API", worker: "Worker", serve: "API and worker" };
 export function tiles(stats, isPaused) {
   const { workers_live: workers, orders_overdue: overdue, orders_failing: failing } = stats;
   const { refunds_due: refunds, webhooks_failed: failed, webhooks_retrying: retrying } = stats;
-  const { orders_pending: pending, orders_awaiting_confirm: asking, payments_unmatched: unmatched } = stats;
+  const { orders_pending: pending, payments_unmatched: unmatched } = stats;
+  const held = Object.values(stats.orders_held).reduce((total, number) => total + number, 0);
+  const unanswered = held - stats.orders_held.payment_processing;
+  const heldNote = unanswered ? `${count(unanswered)} with no answer` : held ? "money on its way" : "none in doubt";
   const oldest = (ms) => `oldest ${span(ms)}`;
   const noneOverdue = isPaused ? "paused ones don't count" : "none waiting";
   return h("dl", { id: "tiles" }, [
-    tile("Pending orders", "#orders?status=pending", pending, "", asking ? `${count(asking)} wait for the hook` : "not yet paid"),
+    tile("Pending orders", "#orders?status=pending", pending, "", "not yet paid"),
+    tile("Held orders", "#held", held, unanswered && "warn", isPaused ? "the pause holds the rest" : heldNote),
     tile("Overdue orders", "#orders?overdue=true", overdue, overdue && "bad", overdue ? oldest(stats.oldest_overdue_ms) : noneOverdue),
     tile("Failing orders", "#failing", failing, failing && "bad", failing ? "being retried" : "none stuck"),
     tile("Live workers", null, workers, !workers && "bad", `timer is ${stats.timer}`),

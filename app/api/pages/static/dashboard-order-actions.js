@@ -5,14 +5,15 @@ import { Mistake, ask, field, noteField } from "./dashboard-ask.js";
 import { fieldTime, whenExactly } from "./dashboard-format.js";
 import { amountOf, fromDecimal, money, toDecimal } from "./dashboard-money.js";
 import { action } from "./dashboard-parts.js";
+import { releaseButton } from "./dashboard-release.js";
 
 const pathOf = (order) => `orders/${encodeURIComponent(order.id)}`;
 
 export function orderActions(session, order) {
   const button = (name, question, kind) => action(session, name, () => ask(session, question(session, order)), { kind });
   if (order.status !== "pending") return button("Erase", erase, "risky");
-  const canExtend = order.remaining_ms > 0 || session.pause.paused;
-  return [canExtend && button("Extend", extend), button("Change", change), button("Cancel order", cancel, "risky")];
+  const canExtend = order.held_by !== "worker"; // its deadline has passed, and nothing holds it
+  return [canExtend && button("Extend", extend), button("Change", change), releaseButton(session, order), button("Cancel order", cancel, "risky")];
 }
 
 function extend(session, order) {

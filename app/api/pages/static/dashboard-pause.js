@@ -38,7 +38,7 @@ function pause(session) {
 function resume(session) {
   ask(session, {
     title: "Resume timeouts?",
-    text: "Every unpaid order that is past its deadline will then time out. That can't be undone.",
+    text: "Every unpaid order that is past its deadline will then time out, unless it is held for an answer or a payment. That can't be undone.",
     confirm: "Resume timeouts",
     async run() {
       session.pause = await session.write("pause", undefined, "DELETE");

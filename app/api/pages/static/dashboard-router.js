@@ -8,6 +8,7 @@ import { readAddress } from "./dashboard-address.js";
 import { Failure } from "./dashboard-api.js";
 import { byId, h, show } from "./dashboard-dom.js";
 import { showPlace } from "./dashboard-navigation.js";
+import { held } from "./dashboard-view-held.js";
 import { order } from "./dashboard-view-order.js";
 import { failing, orders } from "./dashboard-view-orders.js";
 import { overview } from "./dashboard-view-overview.js";
@@ -17,7 +18,7 @@ import { reports } from "./dashboard-view-reports.js";
 import { search } from "./dashboard-view-search.js";
 import { webhooks } from "./dashboard-view-webhooks.js";
 
-const VIEWS = { overview, orders, order, failing, search, refunds, unmatched, payments, webhooks, reports };
+const VIEWS = { overview, orders, order, held, failing, search, refunds, unmatched, payments, webhooks, reports };
 
 export class Router {
   #session;

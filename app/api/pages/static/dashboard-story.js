@@ -3,28 +3,42 @@
 import { h } from "./dashboard-dom.js";
 import { many, span, whenExactly } from "./dashboard-format.js";
 import { amountOf, money } from "./dashboard-money.js";
-import { HELD_BY, REFUND_REASONS, isFlagged } from "./dashboard-words.js";
+import { REFUND_REASONS, holdOf, isFlagged } from "./dashboard-words.js";
 
-export function story({ order, refunds, held_by, failure, deliveries }) {
+export function story(history) {
+  const { order, refunds, attempts, held_by, failure, deliveries } = history;
+  const isOnItsWay = order.remaining_ms > 0 && attempts.some((each) => each.processing);
   const refused = deliveries.filter((each) => each.last_error).length;
   const silent = order.unconfirmed ? "your shop" : "its provider";
   return [
-    h("p", ending(order)),
+    h("p", ending(order, isOnItsWay || Boolean(held_by))),
     refunds.map((refund) => h("p", aboutRefund(refund))),
-    held_by && !failure && h("p.notice.warn", HELD_BY[held_by] ?? `It is held by ${held_by}.`),
+    isOnItsWay && h("p", "A payment is on its way by a slow method. The order will wait for it, even past its deadline."),
+    held_by && !failure && hold(history),
     failure && h("p.notice.bad", `Ending it has failed ${many(failure.failures, "time")}: ${failure.error}`),
     isFlagged(order) && h("p.notice.bad", `It timed out with no word from ${silent}. Check whether the buyer paid.`),
     refused > 0 && h("p.notice.warn", `Your shop may not know all this yet: it has not accepted ${many(refused, "webhook")}.`),
   ];
 }
 
-function ending(order) {
+function hold({ held_by, held_since, last_error, next_try_at }) {
+  const next = next_try_at && held_by !== "pause" ? ` The next try is due on ${whenExactly(next_try_at)}.` : "";
+  return h(
+    "div.notice.warn",
+    h("p", holdOf(held_by).why),
+    h("p", `It has been held since ${whenExactly(held_since)}.${next}`),
+    last_error && h("p.id", `Last error: ${last_error}`),
+  );
+}
+
+function ending(order, mayBePaid) {
   const { status, amount, amount_received, currency, remaining_ms } = order;
   const [deadline, paid] = [whenExactly(order.expires_at), amount ? "paid" : "confirmed"];
   if (status === "paid") return `This order was ${paid} on ${whenExactly(order.paid_at)}.`;
   if (order.cancel_reason === "timeout") return `This order timed out, because it was not known to be ${paid} by ${deadline}.`;
   if (status === "cancelled") return `This order was cancelled on request on ${whenExactly(order.cancelled_at)}.`;
-  const owed = amount ? `${money(amount - amount_received, currency)} is still to be paid` : "It is still to be confirmed";
+  const missing = mayBePaid ? "is not known to have arrived" : "is still to be paid";
+  const owed = amount ? `${money(amount - amount_received, currency)} ${missing}` : "It is still to be confirmed";
   if (remaining_ms) return `${owed}. The deadline is in ${span(remaining_ms)}, on ${deadline}.`;
   return `${owed}. The order is still pending, although its deadline passed on ${deadline}.`;
 }

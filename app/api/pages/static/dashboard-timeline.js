@@ -1,9 +1,9 @@
 // An order's events, attempts and undelivered webhooks, told in order.
 
 import { h } from "./dashboard-dom.js";
-import { between, measure, moment, whenExactly } from "./dashboard-format.js";
+import { between, measure, moment, span, whenExactly } from "./dashboard-format.js";
 import { amountOf } from "./dashboard-money.js";
-import { OUTCOMES, REFUND_REASONS } from "./dashboard-words.js";
+import { OUTCOMES, REFUND_REASONS, holdOf } from "./dashboard-words.js";
 
 const nameOf = ({ provider, reference }) => `${provider} ${reference}`;
 const isFree = ({ amount }) => amount === 0;
@@ -17,10 +17,11 @@ const TELLERS = {
   "order.updated": ({ order }, before = order) => ["plain", "Changed", changes(before, order)],
   "order.erased": () => ["plain", "Text erased", "Its description, metadata, payment URL and notes were emptied"],
   "order.reminder": ({ reminder }) => ["plain", `Reminder ${reminder.name}`, `Due ${moment(reminder.due_at)}`],
+  "order.held": ({ order }) => ["warn", "Held", holdOf(order.held_by).name],
   "order.paid": ({ order }) => ["good", isFree(order) ? "Confirmed" : "Paid"],
   "order.cancelled": ({ order }) =>
     order.cancel_reason === "timeout"
-      ? ["warn", "Timed out", lateness(order)]
+      ? ["warn", "Timed out", joined(lateness(order), order.cancel_note)]
       : ["warn", "Cancelled on request", order.cancel_note],
   "payment.recorded": ({ payment }) => [
     ["paid", "partial"].includes(payment.outcome) ? "good" : "warn",
@@ -39,6 +40,8 @@ const TELLERS = {
   ],
   "refund.kept": ({ refund }) => ["good", `${amountOf(refund)} kept, not refunded`, refund.note],
   "attempt.opened": ({ attempt }) => ["plain", "Checkout started", nameOf(attempt)],
+  "attempt.processing": ({ attempt }) => ["plain", "Payment on its way", nameOf(attempt)],
+  "attempt.failed": ({ attempt }) => ["warn", "Payment failed", nameOf(attempt)],
   "attempt.ended": ({ attempt }) => ["plain", `Checkout ${attempt.status}`, nameOf(attempt)],
 };
 
@@ -56,7 +59,8 @@ function changes(before, after) {
 function lateness({ expires_at, cancelled_at, attempts_unverified, unconfirmed }) {
   const doubt = attempts_unverified ? ", with a checkout that could not be verified" : "";
   const silence = unconfirmed ? ". Unconfirmed: the shop never said whether it was paid" : "";
-  return `${measure(between(expires_at, cancelled_at)).join(" ")} after its deadline${doubt}${silence}`;
+  const ms = between(expires_at, cancelled_at);
+  return `${ms < 120_000 ? measure(ms).join(" ") : span(ms)} after its deadline${doubt}${silence}`;
 }
 
 export function timeline(history) {
@@ -65,7 +69,7 @@ export function timeline(history) {
   return h("ol.timeline", steps.map((step) => item(step, history)));
 }
 
-/** Attempts have no events, and the events of the rest may have been pruned. */
+/** An attempt's start and end have no events, and the events of the rest may have been pruned. */
 function stepsWithNoEvent({ order, events, attempts, payments, refunds }) {
   const step = (type, timestamp, data) => ({ type, timestamp, data });
   const about = ({ type, data }) =>

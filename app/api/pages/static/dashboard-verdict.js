@@ -1,20 +1,23 @@
 // The first thing on the page: all is well, what is wrong, or that we can't tell.
 
+import { addressOf } from "./dashboard-address.js";
 import { byId, h, show } from "./dashboard-dom.js";
 import { many, secondOf, span } from "./dashboard-format.js";
 import { showHeadline } from "./dashboard-navigation.js";
 
 const MARKS = { calm: "✓", warning: "!", critical: "!", lost: "?", waiting: "…" };
 const OVERDUE = ["#orders?overdue=true", "See the overdue orders"];
+const held = (held_by) => [addressOf("held", { held_by }), "See the held orders"];
 const REFUNDS = ["#refunds", "See the refunds"];
 const WEBHOOKS = ["#webhooks", "See the webhooks"];
 // Where the rows behind a warning are.
 const ROWS = {
   no_workers: OVERDUE,
   orders_overdue: OVERDUE,
-  confirm_failing: OVERDUE,
-  provider_failing: OVERDUE,
-  paused: OVERDUE,
+  orders_held: held(),
+  confirm_failing: held("confirm_hook"),
+  provider_failing: held("attempts"),
+  paused: held(),
   orders_failing: ["#failing", "See the failing orders"],
   cancelled_unverified: ["#orders?flagged=true", "See the flagged orders"],
   payments_unmatched: ["#unmatched", "See the payments"],

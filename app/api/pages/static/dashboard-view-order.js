@@ -5,11 +5,13 @@ import { h } from "./dashboard-dom.js";
 import { moment } from "./dashboard-format.js";
 import { money, sum, totalOf } from "./dashboard-money.js";
 import { orderActions } from "./dashboard-order-actions.js";
-import { card, pill, table } from "./dashboard-parts.js";
+import { card, pill, reference, table } from "./dashboard-parts.js";
 import { story } from "./dashboard-story.js";
 import { timeline } from "./dashboard-timeline.js";
 import { refundColumns } from "./dashboard-view-refunds.js";
 import { isFlagged, standing } from "./dashboard-words.js";
+
+const CHECKOUTS = { open: ["info", "Open"], processing: ["info", "Processing"], paid: ["good", "Paid"], closed: ["muted", "Closed"] };
 
 export const order = {
   tab: "orders",
@@ -17,7 +19,7 @@ export const order = {
   title: ({ id }) => `Order ${id}`,
   load: (session, { id }) => session.call(`orders/${encodeURIComponent(id)}/history`, { reviver: exactNumbers }),
   body(session, _, history) {
-    const { order, payments, reminders } = history;
+    const { order, payments, attempts, reminders } = history;
     const refunds = history.refunds.map((each) => ({ ...each, payment: payments.find(({ id }) => id === each.payment_id) }));
     const lead = h("div.lead", h("span.figure", sum(order.amount, order.currency)), pill(...standing(order)), isFlagged(order) && pill("bad", "Flagged"));
     return [
@@ -35,6 +37,7 @@ export const order = {
         h(
           "div.stack",
           card("details", "Details", details(order)),
+          attempts.length > 0 && card("checkouts", "Checkouts", h("ul.rows", attempts.map(checkout))),
           reminders.length > 0 && card("reminders", "Reminders", h("ul.timeline", reminders.map(reminder))),
         ),
       ),
@@ -71,6 +74,11 @@ function details(order) {
     ["Metadata", hasMetadata && h("pre", JSON.stringify(order.metadata, null, 2))],
   ];
   return h("dl.facts", rows.map(([name, value]) => (value ? [h("dt", name), h("dd.id", { dir: "auto" }, value)] : null)));
+}
+
+function checkout(attempt) {
+  const status = attempt.processing ? "processing" : attempt.status;
+  return h("li", { "data-key": attempt.id }, h("div", reference(attempt)), pill(...(CHECKOUTS[status] ?? ["muted", status])));
 }
 
 function reminder({ name, status, due_at, fired_at }) {

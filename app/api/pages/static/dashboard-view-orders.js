@@ -28,7 +28,7 @@ export const orders = {
   title: () => "Orders",
   load: (session, params) => loadPage(session, "orders", params, query(params)),
   head: (session, params) => [
-    h("div.buttons", h("button", { onclick: () => session.refresh() }, "Refresh"), exportButton(session, "orders", query(params))),
+    h("div.buttons", h("a.button", { href: "#held" }, "Held orders"), h("button", { onclick: () => session.refresh() }, "Refresh"), exportButton(session, "orders", query(params))),
     filters(
       select("Status", "status", params, { "": "Any", pending: "Pending", paid: "Paid", cancelled: "Cancelled" }),
       select("Reason", "cancel_reason", params, { "": "Any", timeout: "Timed out", requested: "On request" }),

@@ -11,6 +11,7 @@ import { action, actionsColumn, card, empty, orderLink, pill, table, time } from
 const RECEIVERS = { ok: ["good", "Working"], refusing: ["warn", "Refusing some"], down: ["bad", "Down"] };
 const DELIVERIES = { sending: ["info", "Queued"], retrying: ["warn", "Retrying"], failed: ["bad", "Failed"] };
 const STATUSES = { "": "Any", sending: "Queued", retrying: "Retrying", failed: "Failed" };
+const NOT_CONFIGURED = "This receiver is no longer in WEBHOOK_URLS. Put it back there, or move its webhooks to its new address through the API.";
 const EXPORTED = ["id", "status", "url", "event_id", "event_type", "order_id", "tries", "last_error", "queued_at", "next_try_at"];
 
 export const webhooks = {
@@ -39,7 +40,7 @@ export const webhooks = {
 };
 
 const receiverColumns = ({ stats }) => [
-  ["Receiver", ({ url }) => h("b.id", url), "long"],
+  ["Receiver", ({ id, url }) => [h("b.id", url), h("p.hint.id", id)], "long"],
   [
     "State",
     ({ status, down_since }) => [
@@ -58,12 +59,20 @@ const deliveryColumns = (session) => [
   ["Status", ({ status }) => pill(...(DELIVERIES[status] ?? ["muted", status]))],
   actionsColumn(session, ({ id, event_type, order_id }) => {
     const label = `Resend ${event_type}${order_id ? ` for order ${order_id}` : ""}`;
-    const resend = async () => queued((await session.write(`deliveries/${id}/replay`)).replayed);
-    return action(session, "Resend", () => act(session, resend), { label });
+    return action(session, "Resend", () => act(session, () => resend(session, id)), { label });
   }),
 ];
 
 const queued = (number) => `${many(number, "webhook")} queued to be sent again.`;
+
+async function resend(session, id) {
+  try {
+    return queued((await session.write(`deliveries/${id}/replay`)).replayed);
+  } catch (failure) {
+    if (failure.code === "receiver_not_configured") failure.message = NOT_CONFIGURED;
+    throw failure;
+  }
+}
 
 /** The failed ones come last, or they would be among the retrying and count twice. */
 function resendAll(session) {

@@ -19,15 +19,41 @@ export const OUTCOMES = {
   dismissed: "Dismissed",
 };
 
+// `check` is what to do before a release.
 export const HELD_BY = {
-  pause: "Timeouts are paused. It will time out when the pause ends, unless it is paid first.",
-  attempts: "A checkout is still open, and orderclock is asking its provider whether the buyer paid.",
-  confirm_hook: "orderclock is waiting for your shop's confirm hook to say whether the buyer paid.",
-  worker: "No worker has ended it yet. If this lasts more than a moment, check that a worker is running.",
+  attempts: {
+    name: "Waiting for the provider",
+    why: "A checkout is still open, and its provider has not said whether the buyer paid. orderclock keeps asking.",
+    check: "Check at the provider first.",
+  },
+  confirm_hook: {
+    name: "Waiting for your shop",
+    why: "Your shop's confirm hook has not said whether the buyer paid. orderclock keeps asking.",
+    check: "Check your shop's own records first.",
+  },
+  payment_processing: {
+    name: "Payment on its way",
+    tone: "info",
+    why: "The buyer has paid by a slow method, such as a bank debit, which can take days to settle. Nobody needs to act.",
+    check: "The provider says that the money is on its way, and releasing does not stop it.",
+  },
+  pause: {
+    name: "Paused",
+    why: "Timeouts are paused, so it can't time out or be released until they are resumed.",
+  },
+  worker: {
+    name: "Waiting for a worker",
+    tone: "bad",
+    why: "No worker has taken it up yet. If this lasts more than a moment, check that a worker is running.",
+    check: "Neither a provider nor your shop has been asked yet.",
+  },
 };
 
+export const holdOf = (code) => ({ name: code, tone: "warn", why: `It is held by ${code}.`, check: "", ...HELD_BY[code] });
+
 /** An order's tone and status. */
-export function standing({ status, cancel_reason, remaining_ms }) {
+export function standing({ status, cancel_reason, remaining_ms, held_by }) {
+  if (held_by && held_by !== "worker") return [holdOf(held_by).tone, "Held"];
   if (status === "pending") return remaining_ms ? ["info", "Pending"] : ["bad", "Overdue"];
   if (status === "paid") return ["good", "Paid"];
   return cancel_reason === "timeout" ? ["warn", "Timed out"] : ["muted", "Cancelled"];

@@ -101,9 +101,12 @@ export class Watch {
   pause() {
     if (document.hidden) return MINUTE;
     if (this.failures > 0) return Math.min(2 ** (this.failures - 1), 15) * SECOND;
-    if (this.remaining <= 0) return this.remaining > -10 * SECOND ? SECOND : 3 * SECOND;
     // A buyer who has just come (back) to the page may well have just paid.
-    if (this.remaining < MINUTE || performance.now() - this.lookedAt < MINUTE) return 2 * SECOND;
+    const hasJustCome = performance.now() - this.lookedAt < MINUTE;
+    // A held order can wait for days.
+    if (this.status.payment_processing || this.remaining < -3 * MINUTE) return (hasJustCome ? 5 : 30) * SECOND;
+    if (this.remaining <= 0) return this.remaining > -10 * SECOND ? SECOND : 3 * SECOND;
+    if (this.remaining < MINUTE || hasJustCome) return 2 * SECOND;
     return this.remaining < HOUR ? 5 * SECOND : 30 * SECOND;
   }
 }

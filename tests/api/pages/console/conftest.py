@@ -23,13 +23,20 @@ HURRY = """
 def system(tmp_path_factory, postgres):
     """The API alone reaches the database through `wire`."""
     directory, url = tmp_path_factory.mktemp("dashboard"), postgres.create_database()
-    with Receiver() as shop, RedisServer(directory) as redis, Proxy(postgres.port) as wire:
-        hooks = {"webhook_urls": shop.url, "webhook_secrets": SECRET}
-        with Deployment(directory, url, redis.url, **hooks) as deployment:
+    with (
+        Receiver() as shop,
+        Receiver() as bank,
+        RedisServer(directory) as redis,
+        Proxy(postgres.port) as wire,
+    ):
+        hooks = {"webhook_urls": shop.url, "close_url": bank.url, "webhook_secrets": SECRET}
+        with Deployment(directory, url, redis.url, grace_seconds=0, **hooks) as deployment:
             deployment.migrate()
             api = deployment.api(database_url=wire.reroute(url))
             worker = deployment.worker()
-            yield SimpleNamespace(api=api, worker=worker, shop=shop, wire=wire, database_url=url)
+            yield SimpleNamespace(
+                api=api, worker=worker, shop=shop, bank=bank, wire=wire, database_url=url
+            )
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ pytestmark = pytest.mark.slow
 VIEWS = {
     "overview": "Overview",
     "orders": "Orders",
+    "held": "Held orders",
     "failing": "Failing orders",
     "refunds": "Refunds",
     "unmatched": "Unmatched payments",

@@ -18,6 +18,7 @@ from tests.support.console import (
     press,
     rows,
     sign_in,
+    toast,
     unmatched,
 )
 from tests.support.processes import API_KEY, READ_KEY
@@ -153,6 +154,15 @@ def test_a_refused_webhook_about_no_order_is_listed_with_no_link(signed_in, syst
     row = rows(visit.page).filter(has_text="payment.dismissed").last
     expect(row.get_by_role("button", name="Resend payment.dismissed", exact=True)).to_be_visible()
     assert (row.get_by_role("link").count(), visit.errors) == (0, [])
+
+
+def test_a_resend_to_a_receiver_that_is_gone_says_what_to_do(signed_in, system, client):
+    [order] = failed_webhooks(system, 1)
+    page = signed_in("webhooks").page
+    refusal = {"code": "receiver_not_configured", "detail": "Replay with `to_receiver_id`."}
+    page.route("**/replay", lambda route: route.fulfill(status=409, json=refusal))
+    press(page, f"Resend order.created for order {order['id']}")
+    expect(toast(page)).to_contain_text("Refused. This receiver is no longer in WEBHOOK_URLS.")
 
 
 def test_an_order_that_fails_to_end_is_listed_with_its_error(signed_in, system, client):
