@@ -75,7 +75,7 @@ async def show_page(request: web.Request) -> web.Response:
 
 @routes.post("/pay/{id}")
 async def pay(request: web.Request) -> web.Response:
-    """Pay at once, start a slow transfer, or let that transfer arrive."""
+    """Pay at once, start a slow debit, or let that debit arrive."""
     session, slowly = find(request), "slowly" in await request.post()
     if session["status"] == "expired":
         return message(request, 409, "This checkout is expired.", session["success_url"])
@@ -90,6 +90,16 @@ async def pay(request: web.Request) -> web.Response:
     if not slowly:
         response.headers["Refresh"] = f"1; url={session['success_url']}"
     return response
+
+
+@routes.post("/pay/{id}/fail")
+async def fail(request: web.Request) -> web.Response:
+    session = find(request)
+    if (session["status"], session["payment_status"]) == ("complete", "unpaid"):
+        session["status"] = "expired"  # Stripe would say so in the PaymentIntent, which this lacks
+        save()
+        await call_back("checkout.session.async_payment_failed", session)
+    raise web.HTTPSeeOther(session["success_url"])
 
 
 async def call_back(kind: str, session: dict[str, Any]) -> None:

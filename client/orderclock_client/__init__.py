@@ -13,6 +13,7 @@ from orderclock_client.hooks import CloseAnswer, ConfirmAnswer, Hooks, Paid
 from orderclock_client.results import (
     Attempt,
     Event,
+    HeldOrder,
     Order,
     OrderState,
     Payment,
@@ -29,6 +30,7 @@ __all__ = [
     "CloseAnswer",
     "ConfirmAnswer",
     "Event",
+    "HeldOrder",
     "Hooks",
     "Order",
     "OrderState",

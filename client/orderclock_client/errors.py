@@ -151,6 +151,10 @@ class RefundClosed(ApiError, code="refund_closed"):
     """The refund was already settled or kept."""
 
 
+class ReceiverNotConfigured(ApiError, code="receiver_not_configured"):
+    """No process has this receiver. If it has moved, replay with `to_receiver_id`."""
+
+
 class CursorExpired(ApiError, code="cursor_expired"):
     """Start again without `after`, and skip the event ids that you have handled."""
 

@@ -67,6 +67,12 @@ class Settlement(Note, total=False):
     reference: str | None
 
 
+class Release(Note, total=False):
+    order_ids: Sequence[Id] | None
+    held_by: str | None
+    provider: str | None
+
+
 class NewPause(Deadline, Note):
     pass
 
@@ -83,6 +89,7 @@ class Receiver(TypedDict):
 class Replay(TypedDict, total=False):
     status: str | None
     receiver_id: str | None
+    to_receiver_id: str | None  # where that receiver has moved
 
 
 class Paging(TypedDict, total=False):
@@ -92,6 +99,10 @@ class Paging(TypedDict, total=False):
 
 class StatusFilter(Paging, total=False):
     status: str | None
+
+
+class HeldFilter(Paging, total=False):
+    held_by: str | None
 
 
 class _Period(TypedDict, total=False):
@@ -105,6 +116,7 @@ class OrderExport(_Period, total=False):
     cancel_reason: str | None
     overdue: bool | None
     flagged: bool | None
+    held_by: str | None
 
 
 class PaymentExport(_Period, total=False):

@@ -37,7 +37,7 @@ class Paid(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 ConfirmAnswer = Literal["unpaid", "wait"] | Paid | Sequence[Paid]
-CloseAnswer = Literal["closed", "open"] | Paid
+CloseAnswer = Literal["closed", "open", "processing"] | Paid
 
 
 class ConfirmRequest(Result, frozen=True):
@@ -142,6 +142,6 @@ def _close_body(answer: CloseAnswer) -> Json:
     if isinstance(answer, Paid):
         payment = msgspec.structs.replace(answer, provider=None)
         return {"status": "paid", **msgspec.to_builtins(payment)}
-    if answer not in ("closed", "open"):
-        raise TypeError(f'answer "closed", "open" or Paid, not {answer!r}')
+    if answer not in ("closed", "open", "processing"):
+        raise TypeError(f'answer "closed", "open", "processing" or Paid, not {answer!r}')
     return {"status": answer}

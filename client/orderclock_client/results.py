@@ -48,6 +48,7 @@ class OrderState(Result, frozen=True):
     amount_refunded: int
     version: int
     unconfirmed: bool = False
+    held_by: str | None = None  # why it is still pending past its deadline
 
 
 class Order(OrderState, frozen=True, kw_only=True):
@@ -101,6 +102,7 @@ class Attempt(Result, frozen=True):
     status: str
     created_at: datetime
     closed_at: datetime | None
+    processing: bool = False  # the buyer has paid by a slow method, which has not settled yet
 
 
 class Reminder(Result, frozen=True):
@@ -121,6 +123,7 @@ class EventData(Result, frozen=True):
     payment: Payment | None = None
     refund: Refund | None = None
     reminder: FiredReminder | None = None
+    attempt: Attempt | None = None
 
 
 class Event(Result, frozen=True):
@@ -197,7 +200,21 @@ class History(Result, frozen=True):
     deliveries: list[Delivery]
     failure: FailingOrder | None
     reminders: list[Reminder] = msgspec.field(default_factory=list)
-    held_by: str | None = None  # why it is still pending past its deadline
+    held_by: str | None = None  # as the order's
+    held_since: datetime | None = None
+    last_error: str | None = None  # of the latest call about it, while it is held
+    next_try_at: datetime | None = None
+
+
+class HeldOrder(Result, frozen=True):
+    order: Order
+    held_since: datetime
+    last_error: str | None
+    next_try_at: datetime | None
+
+
+class Released(Result, frozen=True):
+    released: int
 
 
 class Pause(Result, frozen=True):

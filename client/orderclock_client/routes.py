@@ -16,6 +16,7 @@ from orderclock_client.results import (
     Event,
     EventPage,
     FailingOrder,
+    HeldOrder,
     History,
     Match,
     Order,
@@ -25,6 +26,7 @@ from orderclock_client.results import (
     Receipt,
     Receiver,
     Refund,
+    Released,
     Reminder,
     Replayed,
     Rows,
@@ -70,6 +72,17 @@ class Orders(Routes[Mode]):
         return EveryItem(Call(Page[FailingOrder], "GET /v1/failing-orders", query=query))
 
     @route
+    def list_held(self, **query: Unpack[fields.HeldFilter]) -> EveryItem[HeldOrder]:
+        """The orders that are pending past their deadline, with since when and the last error."""
+        return EveryItem(Call(Page[HeldOrder], "GET /v1/held-orders", query=query))
+
+    @route
+    def release(self, **which: Unpack[fields.Release]) -> Call[Released]:
+        """Time held orders out now, by `order_ids` or by `held_by`. They may have been paid."""
+        # A second copy would miss what the first one did, and end orders that were held since.
+        return Call(Released, "POST /v1/releases", body=which, repeatable=False)
+
+    @route
     def search(self, **query: Unpack[fields.Search]) -> Call[Rows[Match]]:
         """By an order's id or its start, or a payment's, attempt's or refund's id or reference."""
         return Call(Rows[Match], "GET /v1/search", query=query)
@@ -84,7 +97,7 @@ class Orders(Routes[Mode]):
 
     @route
     def extend(self, id: Id, **deadline: Unpack[fields.Deadline]) -> Call[Order]:
-        """Move the deadline later. `expires_in` counts from now."""
+        """Move the deadline later. `expires_in` counts from now. It works on a held order."""
         fixed = deadline.get("expires_in") is None
         return Call(Order, "POST /v1/orders/{id}/extend", [id], body=deadline, repeatable=fixed)
 

@@ -87,9 +87,10 @@ class Server:
         try:
             self.wait_until(lambda: orders.get(order_id).status != "pending", seconds)
         except TimeoutError:
+            history = orders.history(order_id)
             raise TimeoutError(
-                f"order {order_id} is still pending after {seconds} s: "
-                "a pause, an open attempt or the confirm hook is holding it"
+                f"order {order_id} is still pending after {seconds} s: it is held by "
+                f"`{history.held_by}` ({history.last_error or 'no call has failed'})"
             ) from None
         return orders.get(order_id)
 

@@ -54,6 +54,8 @@ def test_the_calls_for_an_operator_reach_their_routes(clock):
     assert not clock.pause.end().paused
     assert list(clock.orders.list_failing()) == list(clock.deliveries.list()) == []
     assert clock.deliveries.replay_all(status="failed").replayed == 0
+    with pytest.raises(errors.ReceiverNotConfigured):
+        clock.deliveries.replay_all(receiver_id="0" * 16, to_receiver_id="1" * 16)
     assert clock.deliveries.discard(receiver_id="0" * 16).discarded == 0
 
 

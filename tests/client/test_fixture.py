@@ -36,7 +36,7 @@ def test_the_server_ignores_the_shops_settings_and_leaves_nothing_behind(
         assert (order.expires_at - order.created_at).total_seconds() == 60
         assert order.countdown_url.startswith(server.url)
         server.client.pause.start(expires_in="1h")
-        with pytest.raises(TimeoutError, match="a pause"):
+        with pytest.raises(TimeoutError, match="held by `pause`"):
             server.time_out(order.id, seconds=0.05)
     assert [each.name for each in tmp_path.iterdir()] == [".env"]
     with pytest.raises(ConnectionRefusedError):

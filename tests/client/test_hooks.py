@@ -70,6 +70,26 @@ def test_the_server_acts_on_each_answer_of_both_hooks(clock, shop, answer):
     assert {each.description: each.status for each in map(clock.orders.get, ids)} == expected
 
 
+def test_a_payment_that_is_processing_holds_its_order_until_it_is_released(clock, shop):
+    shop.answer = lambda r: web.json_response(
+        hooks.close(r.raw, r.headers, lambda *_: "processing")
+    )
+    id = clock.orders.create(**PRICE).id
+    clock.attempts.create(id, provider="bank", reference=id)
+    clock.orders.update(id, expires_in=0)
+    [held] = wait_for(lambda: list(clock.orders.list_held(held_by="payment_processing")), 30)
+    assert [each.id for each in clock.orders.list(held_by=held.order.held_by)] == [id]
+    assert clock.orders.history(id).held_since == held.held_since
+    [event] = clock.events.list(order_id=id, type="attempt.processing")
+    assert event.data.attempt.processing
+    assert clock.orders.release(order_ids=[id], note="Recalled").released == 1
+    assert clock.orders.get(id).cancel_note == "Recalled"
+
+
+async def test_a_probe_of_the_confirm_hook_is_answered_with_nothing_decided(answer):
+    assert await answer("confirm", *signed(b'{"orders": []}'), pytest.fail) == {"orders": []}
+
+
 @pytest.fixture
 def order_json(clock, served):
     return served.client.get(f"/v1/orders/{clock.orders.create(**PRICE).id}").json()

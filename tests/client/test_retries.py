@@ -37,6 +37,7 @@ NOT_REPEATABLE = {
     "update a version": lambda clock: clock.orders.update("A", description="New", version=1),
     "update an amount": lambda clock: clock.orders.update("A", amount=5),
     "pause for a span": lambda clock: clock.pause.start(expires_in=5),
+    "release": lambda clock: clock.orders.release(held_by="attempts"),
     "replay": lambda clock: clock.deliveries.replay_all(),
 }
 

@@ -23,7 +23,14 @@ pytestmark = pytest.mark.slow
 SEED = 3
 SEATS = 500
 # The first two kinds keep trying, and are enough to fill the house.
-BUYERS = {"early": 400, "twice": 100, "at_the_deadline": 150, "late": 250, "never": 1100}
+BUYERS = {
+    "early": 400,
+    "twice": 100,
+    "at_the_deadline": 150,
+    "slow": 100,
+    "late": 150,
+    "never": 1100,
+}
 ARRIVALS_PER_SECOND = 125
 
 
@@ -105,6 +112,8 @@ def test_500_seats_go_to_2000_buyers_with_none_oversold_or_stuck_and_no_money_lo
         ("twice", "seated"),
         ("at_the_deadline", "charged"),
         ("at_the_deadline", "stopped"),
+        ("slow", "settled"),
+        ("slow", "failed"),
         ("late", "charged"),
         ("late", "stopped"),
         ("never", "left"),

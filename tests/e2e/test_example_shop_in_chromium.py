@@ -18,7 +18,6 @@ def visit(tmp_path, screen):
         nginx = stack.enter_context(Nginx(tmp_path))
         example = WholeExample(
             tmp_path,
-            SHOP_GRACE_SECONDS="0",
             SHOP_PUBLIC_URL=f"{nginx.url}/shop",
             SHOP_ORDERCLOCK_PUBLIC_URL=f"{nginx.url}/clock",
         )
@@ -30,7 +29,7 @@ def visit(tmp_path, screen):
 
 
 @pytest.mark.parametrize("screen", [PHONE, DESKTOP], ids=["phone", "desktop"])
-def test_a_buyer_pays_early_late_and_never_and_sees_the_seats_come_back(visit):
+def test_a_buyer_pays_at_once_slowly_and_never_and_sees_the_seats_come_back(visit, screen):
     page, shop = visit.page, f"{visit.proxy}/shop/"
 
     def seat(number):
@@ -56,18 +55,22 @@ def test_a_buyer_pays_early_late_and_never_and_sees_the_seats_come_back(visit):
     press("Back to the shop", "link")
     expect(seat(4)).to_contain_text("Sold")
 
-    late = check_out(2)
-    press("Pay late")
+    # One ending for each screen, which keeps the test short.
+    ending, title, state = ("Let the money arrive", "Paid", "Sold")
+    if screen is PHONE:
+        ending, title, state = ("Let the debit fail", "Order cancelled", "Free")
+    slow = check_out(3)
+    press("slow bank debit")
     expect(page.get_by_text("on its way")).to_be_visible()
-    visit.example.run_out(late)
+    visit.example.run_out(slow)
     with visit.context.expect_page() as opened:
         press("Watch the order", "link")
-    expect(opened.value.locator("h1")).to_have_text("Order cancelled")
+    expect(opened.value.locator("h1")).to_have_text("Your payment is on its way")
     opened.value.close()
-    press("Let the money arrive")
-    expect(page.locator("#due_back dd")).to_have_text("$45.00")
+    press(ending)
+    expect(page.locator("h1")).to_have_text(title)
     press("Back to the shop", "link")
-    expect(seat(2)).to_contain_text("Free")
+    expect(seat(3)).to_contain_text(state)
 
     never = check_out(2)
     page.goto(shop)

@@ -15,6 +15,8 @@ from tests.support.load import sleep_until
 from tests.support.processes import API_KEY, Process, clean_environment
 from tests.support.servers import ROOT, Child, free_port
 
+KEY = {"Authorization": f"Bearer {API_KEY}"}
+
 
 class ExampleShop(Process):
     def __init__(self, deployment, fake, *, seats, hold):
@@ -108,20 +110,24 @@ class Crowd:
         self._door = asyncio.Semaphore(16)  # so that a slow machine makes a queue, not timeouts
         self._ended = defaultdict(asyncio.Event)
         self._sold = set()
+        self._waits_for_debit = defaultdict(asyncio.Event)
         self.answers = Counter()  # the shop's, by status; None if it was down
 
     async def follow_feed(self):
-        query = {"type": ["order.paid", "order.cancelled"], "wait": 5, "limit": 1000}
-        url, key = f"{self._shop.api.url}/v1/events", {"Authorization": f"Bearer {API_KEY}"}
+        query = {"type": ["order.held", "order.paid", "order.cancelled"], "wait": 5, "limit": 1000}
+        url = f"{self._shop.api.url}/v1/events"
         while True:
-            async with self._http.get(url, params=query, headers=key) as reply:
+            async with self._http.get(url, params=query, headers=KEY) as reply:
                 page = await reply.json()
             query["after"] = page["next_cursor"]
             for event in page["data"]:
                 order_id = event["data"]["order"]["id"]
                 if event["type"] == "order.paid":
                     self._sold.add(order_id)
-                self._ended[order_id].set()
+                if event["type"] != "order.held":
+                    self._ended[order_id].set()
+                elif event["data"]["order"]["held_by"] == "payment_processing":
+                    self._waits_for_debit[order_id].set()
             await asyncio.sleep(0.05)  # fewer, larger pages
 
     async def early(self, chance, tabs=1):
@@ -149,13 +155,24 @@ class Crowd:
         await sleep_until(datetime.fromisoformat(order["expires_at"]) + offset)
         return "charged" if self._fake.pay(checkouts[0]) else "stopped"
 
+    async def slow(self, chance):
+        """Pay by a bank debit that begins in time, and settles or fails after the deadline."""
+        order, checkouts = await self._start(tabs=1)
+        if not (checkouts and await self._is_held_by_debit(order, checkouts[0])):
+            return "turned away"
+        settles = chance.random() < 0.5
+        (self._fake.pay if settles else self._fake.fail)(checkouts[0])
+        return "settled" if settles else "failed"
+
     async def late(self, chance):
-        """Pay after the cancel: by card, or by a bank debit that began in time."""
+        """Pay after the cancel: by card, or by a bank debit whose order a person has released."""
         order, checkouts = await self._start(tabs=1)
         if not checkouts:
             return "turned away"
-        if chance.random() < 0.5:
-            self._fake.start_slow_payment(checkouts[0])
+        if chance.random() < 0.5 and await self._is_held_by_debit(order, checkouts[0]):
+            url, body = f"{self._shop.api.url}/v1/releases", {"order_ids": [order["id"]]}
+            async with self._http.post(url, json=body, headers=KEY) as reply:
+                assert await reply.json() == {"released": 1}
         await self._ended[order["id"]].wait()
         return "charged" if self._fake.pay(checkouts[0]) else "stopped"
 
@@ -164,6 +181,13 @@ class Crowd:
         if not order:
             return "turned away"
         return "left a checkout" if checkouts else "left"
+
+    async def _is_held_by_debit(self, order, checkout):
+        """Start a debit, unless the checkout is already closed, and wait for the hold."""
+        return (
+            self._fake.start_slow_payment(checkout)
+            and await self._waits_for_debit[order["id"]].wait()
+        )
 
     async def _start(self, tabs):
         """Return an order, if a seat was free, and the checkouts that could be opened for it."""
