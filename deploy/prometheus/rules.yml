@@ -140,12 +140,21 @@ groups:
           summary: Timeouts are paused, so unpaid orders keep their stock.
           runbook: docs/runbook.md#orderclockpaused
 
+      # The warning has already waited out the grace, and leaves out payments that are on their way.
+      - alert: OrderclockOrdersHeld
+        expr: max(orderclock_warning{code="orders_held"}) == 1
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: Orders are held with no answer on whether they were paid, and keep their stock.
+          runbook: docs/runbook.md#orderclockordersheld
+
       - alert: OrderclockConfirmFailing
         expr: max(orderclock_warning{code="confirm_failing"}) == 1
         for: 30s
         labels: {severity: critical}
         annotations:
-          summary: The confirm hook is failing, so orders past their deadline are waiting.
+          summary: The confirm hook is failing, so orders are held past their deadline.
           runbook: docs/runbook.md#orderclockconfirmfailing
 
       - alert: OrderclockReceiverDown
@@ -160,7 +169,7 @@ groups:
         for: 30s
         labels: {severity: warning}
         annotations:
-          summary: Calls to a payment provider are failing or far behind.
+          summary: Calls to a payment provider are failing or far behind, so its orders are held.
           runbook: docs/runbook.md#orderclockproviderfailing
 
       - alert: OrderclockCallbacksRefused
@@ -188,7 +197,7 @@ groups:
         expr: max(orderclock_warning{code="old_worker"}) == 1
         labels: {severity: critical}
         annotations:
-          summary: A process of version 0.1.0 runs beside a feature that it does not know.
+          summary: A worker of an older release is running, and can't end an order that may have to be held.
           runbook: docs/runbook.md#orderclockoldworker
 
       - alert: OrderclockTopicUnread

@@ -21,6 +21,27 @@ tests:
               summary: Timeouts are paused, so unpaid orders keep their stock.
               runbook: docs/runbook.md#orderclockpaused
 
+  - name: orders_held alerts if it lasts, and a blip or a payment on its way does not
+    interval: 5s
+    input_series:
+      - series: orderclock_warning{code="orders_held", instance="a"}
+        values: 1 1 0 1x7 0x12
+      - series: orderclock_warning{code="orders_held", instance="b"}
+        values: 0x23
+      - series: orderclock_orders_held{held_by="payment_processing", instance="a"}
+        values: 4x23
+    alert_rule_test:
+      - {alertname: OrderclockOrdersHeld, eval_time: 5s, exp_alerts: []}
+      - {alertname: OrderclockOrdersHeld, eval_time: 55s, exp_alerts: []}
+      - {alertname: OrderclockOrdersHeld, eval_time: 115s, exp_alerts: []}
+      - alertname: OrderclockOrdersHeld
+        eval_time: 45s
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Orders are held with no answer on whether they were paid, and keep their stock.
+              runbook: docs/runbook.md#orderclockordersheld
+
   - name: confirm_failing alerts if it lasts, and a blip does not
     interval: 5s
     input_series:
@@ -36,7 +57,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: The confirm hook is failing, so orders past their deadline are waiting.
+              summary: The confirm hook is failing, so orders are held past their deadline.
               runbook: docs/runbook.md#orderclockconfirmfailing
 
   - name: receiver_down alerts at once, even from one replica, and then clears
@@ -90,7 +111,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: A process of version 0.1.0 runs beside a feature that it does not know.
+              summary: A worker of an older release is running, and can't end an order that may have to be held.
               runbook: docs/runbook.md#orderclockoldworker
 
   - name: topic_unread alerts if it lasts, and a blip does not
@@ -172,7 +193,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: Calls to a payment provider are failing or far behind.
+              summary: Calls to a payment provider are failing or far behind, so its orders are held.
               runbook: docs/runbook.md#orderclockproviderfailing
 
   - name: callbacks_refused alerts at once, even from one replica, and then clears
