@@ -7,7 +7,8 @@
 # make lint          ruff, strict mypy and import-linter
 # make requirements  pin what pyproject.toml asks for; ARGS=--upgrade moves to the newest versions
 
-.PHONY: run example test test-slow test-brokers test-all test-servers chaos bench lint requirements
+.PHONY: run example test test-slow test-brokers test-all test-servers stripe-mock chaos bench lint \
+	requirements
 
 # Tests start hundreds of processes, and without cached bytecode each would compile everything.
 unexport PYTHONDONTWRITEBYTECODE
@@ -32,7 +33,7 @@ test: .venv/installed-dev
 	@scripts/get-servers redis-server postgresql
 	$(PYTEST) -n 4 -m "not slow and not broker" $(ARGS)
 
-test-slow: .venv/installed-dev
+test-slow: .venv/installed-dev stripe-mock
 	@scripts/get-servers $(SLOW_SERVERS)
 	$(PYTEST) -n 2 -m "slow and not broker" $(ARGS)
 
@@ -43,12 +44,16 @@ test-brokers: .venv/installed-dev
 
 # Two suites at a time: the brokers' tests mostly wait. The two long ones start first, and the
 # quick one follows whichever ends sooner.
-test-all: .venv/installed-dev test-servers
+test-all: .venv/installed-dev test-servers stripe-mock
 	@$(MAKE) --no-print-directory --jobs=2 test-slow test-brokers test
 
 test-servers:
 	@scripts/get-servers $(SLOW_SERVERS)
 	@$(GET_BROKERS)
+
+# A target of its own, so that it can compile while the other servers download.
+stripe-mock:
+	@scripts/get-servers stripe-mock
 
 chaos: .venv/installed-dev
 	@scripts/get-servers redis-server postgresql

@@ -35,7 +35,7 @@ async def close():
     order = Order(1, "order-1", 1999, "CNY", None, "{}", None, 0, 1, None)
     async with ClientSession() as http:
 
-        async def close_(adapter, reference, **so_far):
+        async def close_(adapter, reference, http=http, **so_far):
             attempt = Attempt("att_1", order.id, adapter.name, reference, 0, **so_far)
             return await adapter.close(http, order, attempt)
 

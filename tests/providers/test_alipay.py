@@ -156,7 +156,7 @@ async def test_a_second_application_is_heard_and_asked(fake, adapter_for, close,
     gateway.app_of = {paid.reference: OTHER_APP, unpaid.reference: OTHER_APP}
     fake.pay(paid.reference)
     assert adapter.read_callback(*fake.callbacks_for(paid)[0]).answer.amount == 1999
-    assert await close(adapter, "unknown") == "open"
+    assert await close(adapter, "unknown") == "not_begun"
     assert await close(adapter, unpaid.reference) == "closed"
 
     del gateway.apps[APP_ID]  # so the first application's calls fail

@@ -56,7 +56,8 @@ def first_callback_once_paid(fake, checkout):
 async def test_a_closed_checkout_takes_no_money(fake, adapter, checkout, close):
     assert await close(adapter, checkout.reference) == "closed"
     assert not fake.pay(checkout.reference)
-    assert fake.calls == {("close", checkout.reference): 1}
+    assert fake.calls["close", checkout.reference] == 1
+    assert fake.calls["query", checkout.reference] == (adapter.name == "wechatpay")
 
 
 async def test_closing_again_says_closed_again(adapter, checkout, close):
@@ -69,9 +70,13 @@ async def test_closing_a_paid_checkout_finds_its_money(fake, adapter, checkout, 
     assert fake.calls.total() == 2
 
 
-async def test_a_payment_that_cannot_be_stopped_is_open(fake, adapter, checkout, close):
-    fake.start_slow_payment(checkout.reference)
-    assert await close(adapter, checkout.reference) == "open"
+async def test_a_refused_close_of_an_open_checkout_is_no_answer(
+    fake, adapter, checkout, close, monkeypatch
+):
+    monkeypatch.setattr(fake, "expire", lambda reference: False)
+    with pytest.raises(NoAnswer, match="the close of an open checkout was refused: HTTP") as raised:
+        await close(adapter, checkout.reference)
+    assert raised.value.kind == "declined"  # so the provider does not count as down
 
 
 async def test_the_answer_is_true_when_closing_races_paying(fake, adapter, close):
@@ -87,8 +92,7 @@ async def test_the_answer_is_true_when_closing_races_paying(fake, adapter, close
     async def settle(checkout):
         for _ in range(50):
             try:
-                if (answer := await close(adapter, checkout.reference)) != "open":
-                    return answer
+                return await close(adapter, checkout.reference)
             except NoAnswer:
                 continue
         raise AssertionError("no answer in 50 tries")
@@ -124,7 +128,7 @@ async def test_the_caller_can_give_up_on_a_hung_provider(fake, adapter, checkout
 
 async def test_an_unknown_checkout_is_not_taken_to_be_closed(adapter, close):
     if adapter.name == "alipay":  # where a trade exists only once the buyer acts
-        assert await close(adapter, "unknown") == "open"
+        assert await close(adapter, "unknown") == "not_begun"
     else:
         with pytest.raises(NoAnswer, match=r"HTTP 404 (resource_missing|ORDER_NOT_EXIST)"):
             await close(adapter, "unknown")

@@ -13,8 +13,6 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import wait_for
 
 PROVIDERS = ("stripe", "alipay", "wechatpay")
-GRACE = 1.5
-HOLD = 1
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 each_closer = pytest.mark.parametrize("provider", [*PROVIDERS, "behind-the-hook"])
 
@@ -29,7 +27,7 @@ def running(tmp_path_factory, postgres):
     ):
         settings = fake.settings(*PROVIDERS, "hook")
         settings["wechatpay_public_key"] += f",{wechatpay.platform_certificate()}"
-        served = deployment.serve(grace_seconds=GRACE, **settings)
+        served = deployment.serve(**settings)
         fake.send_callbacks_to(served.url)
         yield fake, served
         assert "Traceback" not in served.output
@@ -71,6 +69,12 @@ def start(fake, client):
     return start_
 
 
+def at_its_deadline(client, order):
+    """Bring the deadline forward to now, and return the order once it has ended."""
+    ok(calls.update(client, order, expires_in=0))
+    return ended(client, order)
+
+
 def recorded(client, checkout):
     payments = calls.listed(client, "/v1/payments")
     return [each for each in payments if each["reference"] == checkout.payment_reference]
@@ -85,10 +89,10 @@ def attempt_statuses(client, order):
 def test_a_paid_order_is_not_cancelled_when_its_callback_never_comes(fake, client, start, provider):
     """woocommerce 21339"""
     fake.callback_faults = Faults(drop=1)
-    order = create(client, currency="CNY", expires_in=HOLD)
+    order = create(client, currency="CNY")
     checkout = start(provider, order)
     assert fake.pay(checkout.reference)
-    assert ended(client, order)["status"] == "paid"
+    assert at_its_deadline(client, order)["status"] == "paid"
     assert "order.cancelled" not in calls.event_types(client, order)
     assert [each["outcome"] for each in recorded(client, checkout)] == ["paid"]
 
@@ -109,25 +113,35 @@ def test_an_abandoned_attempt_does_not_cancel(fake, client, start, provider, exp
     assert attempt_statuses(client, order) == expected
 
 
-@pytest.mark.parametrize(
-    ("before", "status", "held"),
-    [
-        ("expire", "cancelled", False),
-        ("pay", "paid", False),
-        ("start_slow_payment", "cancelled", True),
-    ],
-)
-def test_a_session_that_stripe_refuses_to_expire(fake, client, start, before, status, held):
-    """PayumStripePlugin 70"""
+def test_a_session_that_has_expired_by_itself_holds_nothing(fake, client, start):
+    """PayumStripePlugin 70: Stripe refuses to expire it again."""
     fake.callback_faults = Faults(drop=1)
-    order = create(client, expires_in=HOLD)
+    order = create(client)
     checkout = start("stripe", order)
-    assert getattr(fake, before)(checkout.reference)
-    order = ended(client, order)
-    assert (order["status"], order["attempts_unverified"]) == (status, held)
+    assert fake.expire(checkout.reference)
+    order = at_its_deadline(client, order)
+    assert (order["status"], order["attempts_unverified"]) == ("cancelled", False)
     assert fake.calls["query", checkout.reference]
-    if held:
-        assert calls.seconds_between(order["expires_at"], order["cancelled_at"]) >= GRACE
+
+
+def test_an_intents_events_tell_of_each_try_and_leave_it_open_for_the_next(fake, client, start):
+    def state():
+        wait_for(fake.is_quiet)
+        [attempt] = calls.listed(client, f"/v1/orders/{order['id']}/attempts")
+        return calls.event_types(client, order)[-1], attempt["status"], attempt["processing"]
+
+    fake.callback_faults = Faults(repeat=1)
+    order = create(client)
+    checkout = start("stripe", order, fake.open_intent(None, 1000, "USD"))
+    for _ in range(2):
+        fake.start_slow_payment(checkout.reference)
+        assert state() == ("attempt.processing", "open", True)
+        fake.fail(checkout.reference)
+        assert state() == ("attempt.failed", "open", False)
+        checkout.state = "open"  # the buyer picks another method
+    fake.pay(checkout.reference)
+    assert state() == ("order.paid", "paid", False)
+    assert calls.event_types(client, order).count("attempt.failed") == 2
 
 
 @pytest.mark.parametrize(
@@ -149,9 +163,9 @@ def test_amounts_arrive_in_iso_units(fake, client, start, provider, amount, curr
 
 @each_closer
 def test_the_checkout_is_closed_by_the_time_the_order_is_cancelled(fake, client, start, provider):
-    order = create(client, currency="CNY", expires_in=HOLD)
+    order = create(client, currency="CNY")
     checkout = start(provider, order)
-    order = ended(client, order)
+    order = at_its_deadline(client, order)
     assert (order["status"], order["attempts_unverified"]) == ("cancelled", False)
     assert not fake.pay(checkout.reference)
 
@@ -191,11 +205,11 @@ def test_an_intent_that_comes_before_its_session_is_adopted(fake, client, start,
 
 def test_an_intent_whose_session_never_comes_is_adopted_at_closing(fake, client, start, deliver):
     fake.callback_faults = Faults(drop=1)
-    order = create(client, expires_in=HOLD)
+    order = create(client)
     checkout = start("stripe", order)
     fake.pay(checkout.reference)
     ok(deliver("stripe", *fake.callbacks_for(checkout)[1]))
-    assert ended(client, order)["status"] == "paid"
+    assert at_its_deadline(client, order)["status"] == "paid"
     assert [each["outcome"] for each in recorded(client, checkout)] == ["paid"]
 
 
@@ -239,8 +253,7 @@ def test_tax_or_a_coupon_moves_the_amount(fake, client, start, deliver, total, f
     checkout = start("stripe", order, fake.open("stripe", order["id"], total, "USD", price=2000))
     fake.pay(checkout.reference)
     if first == "call":
-        ok(calls.update(client, order, expires_in=0))
-        ended(client, order)
+        at_its_deadline(client, order)
     callbacks = fake.callbacks_for(checkout)
     for callback in reversed(callbacks) if first == "intent" else callbacks:
         ok(deliver("stripe", *callback))
@@ -290,8 +303,7 @@ def test_an_intent_is_cancelled_with_its_order(fake, client, start, awaits_captu
     order = create(client)
     checkout = fake.open_intent(None, 1000, "USD", awaits_capture=awaits_capture)
     start("stripe", order, checkout)
-    ok(calls.update(client, order, expires_in=0))
-    order = ended(client, order)
+    order = at_its_deadline(client, order)
     assert (order["status"], order["attempts_unverified"]) == ("cancelled", False)
     assert checkout.state == "closed"
 
@@ -311,8 +323,7 @@ def test_a_session_that_awaits_capture_pays_its_order(fake, client, start):
     checkout = fake.open("stripe", order["id"], 1190, "USD", price=1000, awaits_capture=True)
     fake.pay(start("stripe", order, checkout).reference)
     wait_for(fake.is_quiet)
-    ok(calls.update(client, order, expires_in=0))
-    assert calls.sums(ended(client, order)) == (1190, 1190, 0, 0)
+    assert calls.sums(at_its_deadline(client, order)) == (1190, 1190, 0, 0)
     assert checkout.state == "paid"
 
 

@@ -92,23 +92,22 @@ def test_an_intent_names_its_order_only_under_our_own_key(read):
     assert order_in({"order_id": "1001"}) is None
 
 
-def test_other_events_and_a_slow_payment_say_nothing(read):
+def test_other_events_say_nothing(read):
     assert read("customer.created", id=None) is None
-    assert read("payment_intent.payment_failed") is None
-    assert read(payment_status="unpaid") is None
 
 
 @pytest.mark.parametrize(
-    ("type_", "changes"),
+    ("type_", "changes", "answer"),
     [
-        ("expired", {"status": "expired", "payment_status": "unpaid"}),
-        ("async_payment_failed", {"payment_status": "unpaid"}),
-        ("completed", {"payment_status": "no_payment_required", "amount_total": None}),
+        ("expired", {"status": "expired", "payment_status": "unpaid"}, "closed"),
+        ("async_payment_failed", {"payment_status": "unpaid"}, "failed"),
+        ("completed", {"payment_status": "no_payment_required", "amount_total": None}, "closed"),
+        ("completed", {"payment_status": "unpaid"}, "processing"),
     ],
 )
-def test_a_session_that_ends_without_money_is_closed(read, type_, changes):
+def test_each_event_of_a_session_without_money_has_its_meaning(read, type_, changes, answer):
     notice = read(f"checkout.session.{type_}", **changes)
-    assert (notice.answer, notice.attempt_reference) == ("closed", "cs_1")
+    assert (notice.answer, notice.attempt_reference) == (answer, "cs_1")
 
 
 def test_a_subscription_is_paid_by_its_first_invoice(read):

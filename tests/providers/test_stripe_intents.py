@@ -2,6 +2,7 @@
 
 import pytest
 import stripe as sdk
+from aiohttp import web
 
 from app.providers.base import NoAnswer
 from tests.support.fake_provider import stripe as fake_stripe
@@ -62,10 +63,10 @@ async def test_closing_cancels_an_intent_once(fake, adapter, start, close):
     assert fake.calls["close", reference] == 1
 
 
-async def test_a_processing_intent_is_left_open_until_it_fails(fake, adapter, start, close):
+async def test_a_processing_intent_is_not_cancelled_until_it_fails(fake, adapter, start, close):
     reference = start().reference
     fake.start_slow_payment(reference)
-    assert await close(adapter, reference) == "open"
+    assert await close(adapter, reference) == "processing"
     assert fake.calls.total() == 1
     fake.fail(reference)
     assert await close(adapter, reference) == "closed"
@@ -126,11 +127,34 @@ async def test_a_cancel_that_is_refused_for_no_race_is_no_answer(
         await close(adapter, start().reference)
 
 
-async def test_a_session_whose_slow_payment_failed_is_closed(fake, adapter, start, close):
+@pytest.mark.parametrize(
+    ("status", "answer"),
+    [
+        ("processing", "processing"),
+        ("requires_payment_method", "failed"),
+        ("canceled", "failed"),
+        ("requires_action", "open"),  # a voucher that the buyer has yet to pay
+    ],
+)
+async def test_a_completed_but_unpaid_session_is_judged_by_its_intent(
+    fake, adapter, start, close, show, status, answer
+):
+    fake.dialects["stripe"].expansions = "ignored"
+    show(status=status)
     reference = start("session").reference
     fake.start_slow_payment(reference)
-    fake.fail(reference)
-    assert await close(adapter, reference) == "closed"
+    assert await close(adapter, reference) == answer
+
+
+async def test_an_unpaid_session_is_processing_if_the_key_cannot_read_its_intent(
+    fake, adapter, start, close
+):
+    async def sessions_only(request):
+        return web.Response(status=403) if "payment_intent" in request.raw_path else None
+
+    fake.intercept, reference = sessions_only, start("session").reference
+    fake.start_slow_payment(reference)
+    assert await close(adapter, reference) == "processing"
 
 
 @each_kind
@@ -162,12 +186,12 @@ async def test_money_is_found_with_no_expansion_in_few_calls(
 def test_each_event_of_an_intent_has_its_meaning(fake, adapter, start):
     def said(checkout):
         notice = adapter.read_callback(*fake.callbacks_for(checkout)[0])
-        return notice and (notice.attempt_reference, getattr(notice.answer, "amount", "closed"))
+        return notice.attempt_reference, getattr(notice.answer, "amount", notice.answer)
 
     slow, held = start(), start(awaits_capture=True)
-    for step in (fake.start_slow_payment, fake.fail):
+    for step, word in ((fake.start_slow_payment, "processing"), (fake.fail, "declined")):
         step(slow.reference)
-        assert said(slow) is None
+        assert said(slow) == (slow.reference, word)
     fake.pay(held.reference)
     assert said(held) == (held.reference, 500)
     fake.drop_authorisation(held.reference)

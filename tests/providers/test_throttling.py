@@ -1,246 +1,284 @@
 """Providers that limit their callers. `python -m bench --only providers` has the full sizes."""
 
-import time
+import asyncio
+import json
+from collections import Counter
 
 import pytest
 from aiohttp import web
 
-from app.kit.times import DAY, HOUR, MINUTE
-from app.orders.store import lookups
-from app.providers import patience
-from app.upkeep.full_sweep import Shard
-from bench.provider_burst import Burst, run_burst
-from tests.monitoring.test_warnings import until_warned, warned
+from app.outbound.http import Outbound
+from app.outbound.pace import Pace
+from app.providers.base import Throttled
+from tests.support.clock import MovableClock
 from tests.support.fake_provider import FakeProvider, Limits
-from tests.support.inprocess import create, ended, execute, listed, past, read
+from tests.support.installation import HOLD
+from tests.support.processes import Deployment
 from tests.support.proxy import Proxy
-from tests.support.receiver import SECRET
+from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.usefixtures("migrated")
+DAY = 86_400
+PAID, CANCELLED = ("paid", False), ("cancelled", False)
 one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
-def with_stripe(open_on, database_url, fake):
-    settings = fake.settings("stripe") | {"grace_seconds": 0}
-    del settings["stripe_rate"]
-    return lambda **more: open_on(database_url, **settings | more)
+def bank():
+    """A second provider, behind the close hook. Ask for it before the installation."""
+    with FakeProvider() as bank:
+        yield bank
 
 
-async def overdue_checkouts(service, fake, count, provider="stripe", paid=False):
-    ids = [f"order-{n}" for n in range(count)]
-    await create(service, *ids, expires_in=HOUR)
-    for id_ in ids:
-        reference = fake.open(provider, id_, 1000, "USD").reference
-        await service.attempt_service.open(id_, provider, reference)
-        if paid:
-            fake.pay(reference)
-    now = await service.database.now()
-    await execute(service, "UPDATE orders SET expires_at = :now, check_at = :now", now=now)
-    await past(service, now)
+@pytest.fixture
+def with_stripe(installation, fake):
+    return lambda **more: installation.start(**fake.settings("stripe") | more)
+
+
+def numbered(count):
+    return [f"o{n}" for n in range(count)]
+
+
+def outcomes(orders):
+    return Counter((order["status"], order["attempts_unverified"]) for order in orders)
+
+
+def too_many(code="rate_limit", retry_after="1"):
+    headers = {"Retry-After": retry_after}
+    return web.json_response({"error": {"code": code}}, status=429, headers=headers)
+
+
+def watch(fake, clock, answers=None):
+    """Return a list of when each request came. `answers` has replies by a request's number."""
+    times = []
+
+    async def note(_):
+        times.append(clock())
+        return (answers or {}).get(len(times))
+
+    fake.intercept = note
+    return times
+
+
+async def pay_all(oc, fake, provider, ids):
+    for checkout in await oc.checkouts(fake, provider, *ids):
+        fake.pay(checkout.reference)
     return ids
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "burst",
+    ("database_url", "provider", "closer", "setting", "requests"),
     [
-        Burst("two workers, Redis down", 60, workers=2, grace=0.5, redis_down=True),
-        Burst("late worker", 25, paid_one_in=1, grace=0.5, starts_late=True),
-        Burst("lower limit", 30, paid_one_in=3, grace=0.5, limit=10),
+        ("postgres", "stripe", "stripe", "stripe_rate", 32),
+        ("sqlite", "bank", "hook", "close_rate", 16),
     ],
-    ids=lambda burst: burst.name,
+    indirect=["database_url"],
 )
-async def test_a_burst_that_outlasts_the_grace_cancels_no_paid_order(
-    burst, deployment, redis_server
+async def test_workers_share_a_rate_and_a_burst_that_outlasts_the_grace_cancels_no_paid_order(
+    installation, fake, provider, closer, setting, requests
 ):
-    seen = await run_burst(burst, deployment, redis_server)
-    assert seen.paid == burst.orders // burst.paid_one_in
-    assert (seen.paid_but_cancelled, seen.unverified) == (0, 0)
-    assert seen.throttled < burst.orders  # with no pace, it is several times that
-
-
-@pytest.mark.slow
-async def test_if_every_call_is_throttled_orders_end_flagged_after_the_longest_wait(
-    with_stripe, fake, run
-):
-    fake.limits = Limits(per_second=0)
-    service = await with_stripe(max_wait_seconds=2)
-    ids = await overdue_checkouts(service, fake, 30)
-    await create(service, "no-attempt", expires_in=300)
-    await run(*service.worker_loops())
-    await until_warned(service, "provider_failing", "throttling")
-    [bystander] = await ended(service, "no-attempt")
-    for order in await ended(service, *ids):
-        assert order.attempts_unverified
-        assert order.cancelled_at >= max(order.expires_at + 2000, bystander.cancelled_at)
-    assert {"provider_failing", "cancelled_unverified"} <= (await warned(service)).keys()
-
-
-@pytest.mark.slow
-@one_database
-async def test_a_worker_that_returns_after_the_whole_wait_asks_about_every_order_first(
-    with_stripe, fake, run, monkeypatch
-):
-    monkeypatch.setattr(patience, "MINUTE", 200)  # the queue outlasts a new worker's first minute
-    service = await with_stripe()
-    ids = await overdue_checkouts(service, fake, 20, paid=True)
-    await service.expiry.check(ids, by="timer")
-    await execute(service, f"UPDATE attempts SET waiting_since = waiting_since - {2 * HOUR}")
-    await run(*service.worker_loops())
-    assert {order.status for order in await ended(service, *ids)} == {"paid"}
+    rate = requests * 1.25
+    settings = fake.settings(closer) | {setting: rate}
+    for _ in range(3):
+        oc = await installation.start(grace_seconds=0, **settings)
+    ids, times = await pay_all(oc, fake, provider, numbered(16)), watch(fake, oc.clock)
+    oc.clock.skip(HOLD)
+    began = oc.clock()
+    assert outcomes(await oc.ended(*ids)) == {PAID: 16}
+    assert len(times) == requests
+    assert [n for n, at in enumerate(times) if at < began + n / rate - 0.01] == []
 
 
 @one_database
-async def test_a_key_that_may_not_close_is_warned_of_and_still_finds_a_payment(
-    with_stripe, fake, run, monkeypatch
+async def test_the_default_rate_for_stripe_is_twenty_requests_a_second(installation, fake):
+    settings = fake.settings("stripe")
+    del settings["stripe_rate"]
+    oc, ids = await installation.start(**settings), numbered(11)
+    await oc.checkouts(fake, "stripe", *ids)
+    times = watch(fake, oc.clock)
+    oc.clock.skip(HOLD)
+    began = oc.clock()
+    assert outcomes(await oc.ended(*ids)) == {CANCELLED: 11}
+    assert times[-1] >= began + 0.49
+
+
+@pytest.mark.parametrize(
+    ("database_url", "retry_after", "stop"),
+    [("postgres", "40", 40), ("sqlite", "86400", 60)],
+    indirect=["database_url"],
+)
+async def test_a_429_stops_every_worker_for_as_long_as_it_asks_up_to_a_minute(
+    bank, installation, with_stripe, fake, retry_after, stop
 ):
-    answer = fake.answer
-
-    async def read_only(request, *call):
-        return await answer(request, *call) if request.method == "GET" else web.Response(status=403)
-
-    monkeypatch.setattr(fake, "answer", read_only)
-    service = await with_stripe(grace_seconds=30)
-    [id_] = await overdue_checkouts(service, fake, 1)
-    await run(*service.worker_loops())
-    await until_warned(service, "provider_failing", "not allowed to expire")
-    [attempt] = await listed(service, lookups.attempts)
-    fake.pay(attempt.reference)
-    assert (await ended(service, id_))[0].status == "paid"
-
-
-@one_database
-async def test_a_stray_error_in_a_burst_cancels_no_paid_order(with_stripe, fake, run, monkeypatch):
-    answer, failed = fake.answer, []
-
-    async def fail_the_sixth_call(*call):
-        if fake.calls.total() == 5 and not failed:
-            failed.append(call)
-            return web.Response(status=500)
-        return await answer(*call)
-
-    monkeypatch.setattr(fake, "answer", fail_the_sixth_call)
-    service = await with_stripe()
-    ids = await overdue_checkouts(service, fake, 12, paid=True)
-    await service.expiry.check(ids, by="timer")
-    await run(*service.worker_loops())
-    assert {order.status for order in await ended(service, *ids)} == {"paid"}
-    assert failed
+    for _ in range(2):
+        oc = await with_stripe(**bank.settings("hook"))
+    await oc.checkouts(fake, "stripe", "first")
+    await oc.checkouts(fake, "stripe", *(ids := numbered(6)), expires_in=HOLD + 20)
+    await oc.checkouts(bank, "bank", "elsewhere", expires_in=HOLD + 20.2)
+    times = watch(fake, oc.clock, {1: too_many(retry_after=retry_after)})
+    oc.clock.skip(HOLD)
+    assert "throttling" in await oc.warned("provider_failing")
+    oc.clock.skip(20)
+    assert outcomes(await oc.ended("elsewhere")) == {CANCELLED: 1}
+    await oc.held("attempts", 7)
+    oc.clock.skip(times[0] + stop - 0.3 - oc.clock())
+    assert outcomes(await oc.ended(*ids)) == {CANCELLED: 6}
+    assert times[1] >= times[0] + stop - 0.01
 
 
 @one_database
-async def test_a_worker_that_returns_does_not_wait_again_for_a_provider_that_keeps_throttling(
-    with_stripe, fake, run, monkeypatch
+async def test_the_close_hooks_429_sets_a_pace_and_its_retry_after_is_kept(installation, fake):
+    oc = await installation.start(grace_seconds=0, **fake.settings("hook"))
+    await pay_all(oc, fake, "bank", ["first"])
+    await oc.checkouts(fake, "bank", *(ids := numbered(10)), expires_in=HOLD + 20)
+    times = watch(fake, oc.clock, {1: too_many(retry_after="30")})
+    oc.clock.skip(HOLD)
+    assert "the close hook" in await oc.warned("provider_failing")
+    oc.clock.skip(times[0] + 29.7 - oc.clock())
+    assert outcomes(await oc.ended("first", *ids)) == {PAID: 1, CANCELLED: 10}
+    # It starts at 20 a second, and is still under 25 after this long.
+    assert [n for n, at in enumerate(times[1:]) if at < times[0] + 29.99 + n / 25] == []
+
+
+async def test_429s_that_come_together_halve_the_rate_once_and_it_recovers(service, stack, fake):
+    clock = MovableClock()
+    pace = Pace(clock.on(service.database), "stripe", 200, clock)
+    stack.push_async_callback((outbound := Outbound(None, [pace.wait_for_turn])).close)
+
+    async def call(throttled_with=None):
+        async with pace.calling(5), outbound.session.get(fake.url):
+            if throttled_with:
+                await throttled_with.wait()
+                raise Throttled("HTTP 429", retry_after=3000)
+
+    async def turns_in_a_tenth_of_a_second(after):
+        clock.skip(after)
+        await call()
+        return pace.room
+
+    async def throttle(calls):
+        together = asyncio.Barrier(calls)
+        ends = await asyncio.gather(*(call(together) for _ in range(calls)), return_exceptions=True)
+        assert [type(each) for each in ends] == [Throttled] * calls
+        assert pace.room == 0
+
+    assert await turns_in_a_tenth_of_a_second(after=0) == 20
+    for _ in range(10):  # the writes race
+        await throttle(8)
+        assert await turns_in_a_tenth_of_a_second(after=3) == 11  # just over half
+        assert await turns_in_a_tenth_of_a_second(after=120) == 20
+    for _ in range(3):  # a provider that serves no call says nothing about the rate
+        await throttle(1)
+        clock.skip(3)
+    assert await turns_in_a_tenth_of_a_second(after=0) == 11
+
+
+@one_database
+@pytest.mark.parametrize("is_intent", [False, True])
+@pytest.mark.parametrize("locked", [["POST"], ["POST", "GET"]], ids=["close", "close and read"])
+async def test_a_lock_timeout_is_tried_again_soon_and_slows_nothing(
+    with_stripe, fake, is_intent, locked
 ):
-    monkeypatch.setattr(patience, "MINUTE", 200)
-    fake.limits = Limits(per_second=0)
-    service = await with_stripe()
-    ids = await overdue_checkouts(service, fake, 1)
-    await service.expiry.check(ids, by="timer")
-    await execute(service, f"UPDATE attempts SET waiting_since = waiting_since - {2 * HOUR}")
-    await run(*service.worker_loops())
-    assert (await ended(service, *ids))[0].attempts_unverified
-    assert fake.requests["throttled"]
+    async def lock(request):
+        is_locked = request.method in locked and request.match_info["id"] in busy
+        return too_many("lock_timeout", retry_after="60") if is_locked else None
 
-
-@pytest.mark.slow
-async def test_workers_share_the_close_hooks_rate(open_on, database_url, fake, run):
-    settings = fake.settings("hook") | {"close_rate": 10, "grace_seconds": 0}
-    workers = [await open_on(database_url, **settings) for _ in range(2)]
-    ids = await overdue_checkouts(workers[0], fake, 16, "bank")
-    began = await workers[0].database.now()
-    for worker in workers:
-        await run(*worker.worker_loops())
-    orders = await ended(workers[0], *ids)
-    assert not any(order.attempts_unverified for order in orders)
-    assert fake.requests == {"served": 16}
-    assert max(order.cancelled_at for order in orders) >= began + 1500
-
-
-@pytest.mark.slow
-@one_database
-async def test_the_close_hooks_429_is_no_ask_and_its_retry_after_is_kept(
-    open_on, database_url, fake, run, receiver
-):
-    answers = [web.Response(status=429, headers={"Retry-After": "2"})]
-    paid = {"status": "paid", "reference": "txn", "amount": 1000, "currency": "USD"}
-    receiver.answer = lambda _: answers.pop() if answers else web.json_response(paid)
-    service = await open_on(
-        database_url, close_url=receiver.url, webhook_secrets=[SECRET], grace_seconds=0
-    )
-    ids = await overdue_checkouts(service, fake, 1, "bank")
-    await run(*service.worker_loops())
-    await until_warned(service, "provider_failing", "the close hook")
-    assert (await ended(service, *ids))[0].status == "paid"
-    first, second = receiver.received
-    assert second.at - first.at >= 1.99
-    assert "provider_failing" not in await warned(service)
+    oc, ids, busy = await with_stripe(), numbered(12), set()  # enough to open a circuit
+    for id_ in await oc.create(*ids):
+        terms = (id_, 1000, "USD")
+        checkout = fake.open_intent(*terms) if is_intent else fake.open("stripe", *terms)
+        busy.add((await oc.register(id_, "stripe", checkout.reference))["reference"])
+    await oc.checkouts(fake, "stripe", "free", expires_in=HOLD + 20)
+    fake.intercept = lock
+    oc.clock.skip(HOLD)
+    for entry in await oc.held("attempts", 12, with_error=True):
+        assert "HTTP 429 lock_timeout" in entry["last_error"]
+    assert "provider_failing" not in await oc.warnings()
+    busy.clear()
+    oc.clock.skip(20)
+    assert outcomes(await oc.ended("free", *ids)) == {CANCELLED: 13}
+    assert await oc.execute("SELECT 1 FROM paces WHERE slowed_at > 0") == []
 
 
 @one_database
-async def test_a_throttled_call_for_an_ended_order_backs_off_and_stops_after_a_day(
+async def test_a_provider_that_serves_less_than_the_rate_cancels_no_paid_order(with_stripe, fake):
+    oc = await with_stripe(stripe_rate=40, grace_seconds=0)
+    ids = await pay_all(oc, fake, "stripe", numbered(18))
+    fake.limits = Limits(per_second=25, seconds_per_call=0.05)
+    oc.clock.skip(HOLD)
+    assert outcomes(await oc.ended(*ids)) == {PAID: 18}
+    assert fake.requests["throttled"] < len(ids)  # with no pace, each order meets a 429
+
+
+@one_database
+async def test_a_key_that_may_not_close_holds_its_orders_and_still_finds_a_payment(
     with_stripe, fake
 ):
-    service = await with_stripe()
-    await overdue_checkouts(service, fake, 1)
-    [attempt] = await listed(service, lookups.attempts)
+    async def read_only(request):
+        return None if request.method == "GET" else web.Response(status=403)
 
-    async def next_call_after_a_429(age):
-        ending = "status = 'cancelled', cancel_reason = 'requested', check_at = NULL"
-        await execute(service, f"UPDATE orders SET {ending}, cancelled_at = now_ms() - {age}")
-        await service.attempt_service.note_throttled(attempt)
-        return (await listed(service, lookups.attempts))[0].call_at
-
-    assert await service.database.now() + MINUTE <= await next_call_after_a_429(MINUTE)
-    assert await next_call_after_a_429(DAY) is None
+    oc, fake.intercept = await with_stripe(), read_only
+    paid, _ = await oc.checkouts(fake, "stripe", "paid", "unpaid")
+    oc.clock.skip(HOLD + DAY)
+    await oc.held("attempts", 2, with_error=True)
+    assert "close of an open checkout was refused: HTTP 403" in await oc.warned("provider_failing")
+    fake.pay(paid.reference)
+    oc.clock.skip(DAY)
+    assert outcomes(await oc.ended("paid")) == {PAID: 1}
+    await oc.told("unpaid", "order.held")
+    assert (await oc.order("unpaid"))["held_by"] == "attempts"
 
 
 @pytest.mark.slow
-async def test_a_sweep_with_no_worker_keeps_the_pace_and_ends_no_order_unasked(with_stripe, fake):
-    service = await with_stripe()
-    ids = await overdue_checkouts(service, fake, 6, paid=True)
-    fake.limits = Limits(per_second=0)
-    assert (await service.sweep_alone(Shard())).still_pending == 6
-    assert fake.requests["throttled"] >= 6
-    fake.limits, began = Limits(), time.monotonic()
-    assert (await service.sweep_alone(Shard())).ended_by_calls == 6
-    assert time.monotonic() - began >= (fake.requests["served"] - 1) / 20
-    assert {(await read(service, id_)).status for id_ in ids} == {"paid"}
+@one_database
+async def test_a_sweep_with_no_worker_keeps_the_pace_and_ends_no_order_unasked(
+    installation, fake, database_url, tmp_path
+):
+    commands = Deployment(tmp_path, database_url, None, **fake.settings("stripe"))
+
+    async def sweep():
+        done = await asyncio.to_thread(commands.run, "sweep", "--json", stripe_rate=20)
+        return json.loads(done.stdout)
+
+    oc = await installation.start("api")
+    oc.clock.skip(-HOLD)  # the command goes by the true time
+    ids = await pay_all(oc, fake, "stripe", numbered(4))
+    oc.clock.skip(HOLD)
+    times = watch(fake, oc.clock, {1: too_many()})
+
+    async def none_is_left():
+        return (await sweep())["still_pending"] == 0
+
+    assert (await sweep())["cancelled"] == 0
+    await eventually(none_is_left, 30)
+    assert outcomes(await oc.ended(*ids)) == {PAID: 4}
+    after_the_stop = [at for at in times if at >= times[0] + 0.99]
+    assert len(after_the_stop) >= 4  # a few were on their way already
+    assert [n for n, at in enumerate(after_the_stop) if at < times[0] + 0.99 + n / 20] == []
 
 
 @one_database
 async def test_calls_to_a_provider_go_through_the_proxy_and_the_close_hook_does_not(
-    with_stripe, fake, run
+    bank, with_stripe, fake
 ):
     # An HTTP proxy is sent the whole URL. This one passes every request on to the fake.
     sent = bytearray()
-    with Proxy(int(fake.url.rpartition(":")[2])) as proxy, FakeProvider() as bank:
+    with Proxy(int(fake.url.rpartition(":")[2])) as proxy:
         proxy.tap = lambda _, chunk, is_reply: is_reply or sent.extend(chunk) or True
-        proxied = {"provider_proxy": f"http://127.0.0.1:{proxy.port}"}
-        service = await with_stripe(**proxied, **bank.settings("hook"))
-        await create(service, "at-the-bank", expires_in=HOUR)
-        reference = bank.open("bank", "at-the-bank", 1000, "USD").reference
-        await service.attempt_service.open("at-the-bank", "bank", reference)
-        ids = await overdue_checkouts(service, fake, 1, paid=True)
-        await run(*service.worker_loops())
-        assert (await ended(service, *ids))[0].status == "paid"
-        assert not (await ended(service, "at-the-bank"))[0].attempts_unverified
-    assert sent.count(f" {fake.url}/v1/checkout/sessions/".encode()) == fake.requests["served"]
+        oc = await with_stripe(
+            provider_proxy=f"http://127.0.0.1:{proxy.port}", **bank.settings("hook")
+        )
+        await pay_all(oc, fake, "stripe", ["a"])
+        await oc.checkouts(bank, "bank", "b")
+        oc.clock.skip(HOLD)
+        assert outcomes(await oc.ended("a", "b")) == {PAID: 1, CANCELLED: 1}
+    assert sent.count(f" {fake.url}/v1/checkout/sessions/".encode()) == fake.requests["served"] == 2
     assert b"/close" not in sent
 
 
-async def test_a_backlog_that_always_has_a_turn_free_holds_up_no_other_provider(with_stripe, fake):
-    with FakeProvider() as bank:
-        service = await with_stripe(stripe_rate=100_000, **bank.settings("hook"))
-        await create(service, "at-the-bank", expires_in=HOUR)
-        reference = bank.open("bank", "at-the-bank", 1000, "USD").reference
-        await service.attempt_service.open("at-the-bank", "bank", reference)
-        await service.expiry.check(await overdue_checkouts(service, fake, 40), by="timer")
-        await execute(service, "UPDATE attempts SET call_at = call_at - 1000")
-        await service.expiry.check(["at-the-bank"], by="timer")
-        closing = service.closing()
-        for _ in range(2):
-            await closing.run_once()
-        await closing.finish()
-    assert (await read(service, "at-the-bank")).status == "cancelled"
+async def test_one_providers_backlog_holds_up_no_other(bank, with_stripe, fake):
+    oc = await with_stripe(stripe_rate=1, **bank.settings("hook"))
+    backlog = await oc.checkouts(fake, "stripe", *numbered(30))
+    await oc.checkouts(bank, "bank", "elsewhere")
+    oc.clock.skip(HOLD)
+    assert outcomes(await oc.ended("elsewhere")) == {CANCELLED: 1}
+    assert any(each.state == "open" for each in backlog)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from aiohttp import ClientSession
 from wechatpayv3 import utils
 
 from app.providers.base import NoAnswer, NotAuthentic
@@ -36,18 +37,21 @@ def sign(fake):
 
 @pytest.mark.parametrize("method", ["POST", "GET"])
 async def test_the_library_signs_our_requests_as_we_do(fake, adapter, close, monkeypatch, method):
-    checkout = fake.open("wechatpay", None, 1999, "CNY", "order|1")
-    if method == "GET":
-        fake.pay(checkout.reference)
-    await close(adapter, checkout.reference)
-    sent_method, path, body, headers = fake.dialects["wechatpay"].last_request
+    sent = {}
+
+    async def note(request):
+        sent[request.method] = (request.raw_path, await request.text(), request.headers)
+
+    fake.intercept = note
+    await close(adapter, fake.open("wechatpay", None, 1999, "CNY", "order|1").reference)
+    path, body, headers = sent[method]
     ours = headers["authorization"]
     _, nonce, _, timestamp, _ = ours.split('"')[1::2]
     with monkeypatch.context() as patch:
         patch.setattr(utils, "time", type("Clock", (), {"time": lambda: int(timestamp)}))
         key = keys.key_of("shop")
         theirs = utils.build_authorization(path, method, MCH_ID, CERT_SERIAL, key, body, nonce)
-    assert (sent_method, ours) == (method, theirs)
+    assert ours == theirs
 
 
 def test_the_library_verifies_and_decrypts_the_fakes_callbacks(sign, paid):
@@ -97,11 +101,35 @@ def test_a_refund_notification_says_nothing(adapter, sign, paid):
     assert adapter.read_callback(*sign(paid, event_type="REFUND.SUCCESS")) is None
 
 
-async def test_a_failed_payment_is_closed(fake, adapter, close):
+async def test_a_buyer_who_is_paying_is_no_answer_until_that_fails(fake, adapter, close):
     reference = fake.open("wechatpay", None, 1999, "CNY").reference
     fake.start_slow_payment(reference)
+    with pytest.raises(NoAnswer, match="refused: HTTP 400"):
+        await close(adapter, reference)
     fake.fail(reference)
-    assert await close(adapter, reference) == "closed"
+    assert await close(adapter, reference) == "failed"
+
+
+async def test_a_204_for_an_unknown_number_closes_nothing(adapter, close):
+    statuses = []
+
+    async def note(request, send):
+        statuses.append((reply := await send(request)).status)
+        return reply
+
+    async with ClientSession(middlewares=[note]) as http:
+        with pytest.raises(NoAnswer, match="HTTP 404 ORDER_NOT_EXIST"):
+            await close(adapter, "mistyped", http)
+    assert statuses == [204, 404]
+
+
+async def test_a_204_counts_only_if_the_query_agrees(fake, adapter, close, monkeypatch):
+    monkeypatch.setattr(fake, "expire", lambda reference: True)
+    reference = fake.open("wechatpay", None, 1999, "CNY").reference
+    with pytest.raises(NoAnswer, match="still open"):
+        await close(adapter, reference)
+    fake.pay(reference)
+    assert (await close(adapter, reference)).amount == 1999
 
 
 async def test_a_reply_signed_with_another_key_is_no_answer(fake, adapter, close):

@@ -46,6 +46,7 @@ class FakeProvider(Books):
         self.callback_faults = Faults()
         self.limits = Limits()
         self.requests = Counter()  # served or throttled
+        self.intercept = None  # an async function that sees each API request, and may answer it
         self._served_at = deque()  # in the last second
         self.callbacks = Counter()  # dropped, acknowledged, or abandoned after every try
         self.dialects = {kind.name: kind(self) for kind in (Stripe, Alipay, WeChatPay, Hook)}
@@ -108,6 +109,8 @@ class FakeProvider(Books):
     async def _keep_limits(self, request, handler):
         if request.path.startswith("/pay/"):  # the buyer's page is not the API
             return await handler(request)
+        if self.intercept and (response := await self.intercept(request)) is not None:
+            return response
         limits, now = self.limits, time.monotonic()
         while self._served_at and self._served_at[0] <= now - 1:
             self._served_at.popleft()

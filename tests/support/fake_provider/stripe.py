@@ -16,7 +16,7 @@ from tests.support.fake_provider.stripe_objects import (
     session,
 )
 
-API_KEY = "sk_test_for_the_fake_provider"
+API_KEY = "sk_test_ForTheFakeProvider"  # in three parts, as stripe-mock requires
 WEBHOOK_SECRET = "whsec_for_the_fake_provider"
 
 _EVENTS = {

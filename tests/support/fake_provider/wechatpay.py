@@ -66,7 +66,6 @@ class WeChatPay:
     def __init__(self, fake):
         self._fake = fake
         self.signer = "wechatpay"  # whose key signs replies
-        self.last_request = None
 
     def settings(self):
         return {
@@ -108,7 +107,6 @@ class WeChatPay:
         reference, sent = request.match_info["id"], await request.text()
         action = "close" if request.method == "POST" else "query"
         claims = dict(re.findall(r'(\w+)="([^"]*)"', request.headers["authorization"]))
-        self.last_request = (request.method, request.raw_path, sent, request.headers)
         lines = (request.method, request.raw_path, claims["timestamp"], claims["nonce_str"], sent)
         mch_id = json.loads(sent)["mchid"] if action == "close" else request.query["mchid"]
 
