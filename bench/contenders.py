@@ -76,7 +76,7 @@ async def orderclock(
     source: Path = ROOT,
     **settings: str,
 ) -> AsyncIterator[Orderclock]:
-    """Run an API and workers as shipped, and audit the six promises on the way out."""
+    """Run an API and workers as shipped, and audit the promises on the way out."""
     async with rig.empty_stores(sqlite) as url, AsyncExitStack() as stack:
         deployment = Deployment(rig.new_folder(), url, rig.redis.url, source, **settings)
         stack.enter_context(deployment)
@@ -149,7 +149,7 @@ async def register_checkouts(connection: Any, provider: str, references: Mapping
 
 async def audit_in_place(database_url: str) -> None:
     """For orders that are too many to read through the API, or that stay pending."""
-    if not (found := await audit_at(database_url, grace=0)).ok:
+    if not (found := await audit_at(database_url)).ok:
         raise WrongRun(str(found))
 
 

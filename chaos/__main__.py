@@ -24,7 +24,7 @@ from chaos.sabotage import SAFEGUARDS, copy_source
 from chaos.stream import run_buyers, run_flash_sale, run_pauses
 from chaos.upgrade import Upgrade
 from tests.support.load import FeedReader
-from tests.support.releases import RELEASES, installed
+from tests.support.releases import LAST, installed
 
 HIGHEST_RATE = 3000  # a batch has 1,000 orders at most
 
@@ -41,7 +41,7 @@ def parse_options() -> argparse.Namespace:
     add("--upgrade", action="store_true", help="start on the last release, and upgrade it")
     add("--redis", choices=TOPOLOGIES, help="default: the seed's remainder by 3 picks one")
     add("--no-hook", action="store_true", help="give the shop no confirm hook")
-    add("--without", choices=SAFEGUARDS, help="take a safeguard out of a copy of app/")
+    add("--without", nargs="+", choices=SAFEGUARDS, default=[], help="take safeguards out")
     add("--only", nargs="+", choices=FAULTS, metavar="FAULT", help="as the report names them")
     add("--pause", type=float, help="mean seconds between faults (default: 4; 1.5 with --without)")
     add("--patience", type=float, default=30, help="seconds for each backlog to clear at the end")
@@ -52,18 +52,17 @@ def parse_options() -> argparse.Namespace:
     options.rate = options.rate or options.buyers * (1 if options.without else 2)
     if not 0 < options.buyers <= options.rate <= HIGHEST_RATE:
         parser.error(f"--buyers must be 1 or more, and --rate from that to {HIGHEST_RATE}")
-    if options.without:
-        options.only = options.only or SAFEGUARDS[options.without].faults
+    if sabotages := [SAFEGUARDS[name] for name in options.without]:
+        options.only = options.only or sorted({name for s in sabotages for name in s.faults})
         options.redis = options.redis or "single"
-        options.no_hook = options.no_hook or not SAFEGUARDS[options.without].hook
+        options.no_hook = options.no_hook or not any(each.hook for each in sabotages)
     options.pause = options.pause or (1.5 if options.without else 4)
     options.redis = options.redis or TOPOLOGIES[options.seed % len(TOPOLOGIES)]
     options.hook = not options.no_hook
-    hooks = (None, options.hook, options.hook and not options.upgrade)  # a release has none
     possible = [
         name
         for name, fault in FAULTS.items()
-        if options.redis in fault.topologies and fault.hook in hooks
+        if options.redis in fault.topologies and (options.hook or not fault.needs_hook)
     ]
     if impossible := [name for name in options.only or () if name not in possible]:
         hook = "without" if options.hook else "with"
@@ -112,8 +111,8 @@ async def run(rig: Rig, options: argparse.Namespace) -> bool:
 def main() -> int:
     options = parse_options()
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # to clean up
-    without = f", without the {options.without}" if options.without else ""
-    version = [*RELEASES][-1] if options.upgrade else None
+    without = "".join(f", without the {name}" for name in options.without)
+    version = LAST if options.upgrade else None
     print(
         f"Seed {options.seed}, {options.seconds:g} s, {options.rate} orders a second, "
         f"{options.redis} Redis{without}{f', upgrading {version}' if version else ''}",

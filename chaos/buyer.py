@@ -8,12 +8,14 @@ from typing import Any
 
 from chaos import confirm_hook
 from chaos.provider import PROVIDERS
-from chaos.rig import Rig
+from chaos.rig import GRACE_SECONDS, Rig
+from tests.support.fake_provider import Checkout
 from tests.support.load import PRICE, Shop, sleep_until
 
 CHANCE_OF_VOUCHER = 0.1
 CHANCE_OF_FREE = 0.05
 CHANCE_OF_REMINDERS = 0.2
+CHANCE_OF_DEBIT = 0.25  # among those who pay at a checkout
 
 
 def draw_reminders(random: Random, rig: Rig) -> list[dict[str, Any]]:
@@ -43,12 +45,11 @@ class Buyer:
     async def run(self) -> None:
         """Place an order, then do up to three things to it at once."""
         rig, random = self._rig, self._random
-        # Decided before the create: a worker without the hook may end an order that is older.
         has_voucher = rig.has_hook and random.random() < CHANCE_OF_VOUCHER
         fields = {}
-        if rig.is_upgraded and random.random() < CHANCE_OF_FREE:
+        if random.random() < CHANCE_OF_FREE:
             self._price = 0
-        if rig.is_upgraded and random.random() < CHANCE_OF_REMINDERS:
+        if random.random() < CHANCE_OF_REMINDERS:
             fields["reminders"] = draw_reminders(random, rig)
         hold = random.uniform(0.5, 2.5)
         if not (await self._shop.create_one(self._id, hold, amount=self._price, **fields)).ok:
@@ -62,8 +63,7 @@ class Buyer:
         deeds = [self._pay, self._extend, self._cancel]
         if self._price:
             deeds += [self._report, self._check_out]
-        if rig.is_upgraded:
-            deeds += [self._move_deadline, self._change_amount, self._set_reminder]
+        deeds += [self._move_deadline, self._change_amount, self._set_reminder]
         chosen = random.choices(deeds, k=random.choice((0, 1, 1, 1, 2, 2, 3, 3)))
         if self._check_out in chosen:  # a checkout must pay in full, for the checks to be exact
             chosen = [self._discount if deed == self._change_amount else deed for deed in chosen]
@@ -90,11 +90,30 @@ class Buyer:
 
     async def _check_out(self) -> None:
         name = self._random.choice(PROVIDERS)
-        reference = self._rig.provider.open(name, self._id, PRICE, "USD").reference
-        registered = (await self._shop.attempt(self._id, name, reference)).ok
-        if registered and self._random.random() < 0.7:
-            await self._bide()
-            self._rig.provider.pay(reference)
+        checkout = self._rig.provider.open(name, self._id, PRICE, "USD")
+        attempt = await self._shop.attempt(self._id, name, checkout.reference)
+        if not attempt.ok or self._random.random() >= 0.7:
+            return
+        await self._bide()
+        if self._random.random() >= CHANCE_OF_DEBIT:
+            self._rig.provider.pay(checkout.reference)
+        elif self._rig.provider.start_slow_payment(checkout.reference):
+            await self._settle_debit(checkout, attempt.body["id"])
+
+    async def _settle_debit(self, checkout: Checkout, attempt_id: str) -> None:
+        """The shop passes the outcome on, since a callback may be lost and asks grow far apart."""
+        provider, random = self._rig.provider, self._random
+        await self._bide()
+        await asyncio.sleep(random.uniform(0, GRACE_SECONDS + 1.5))
+        is_paid = random.random() < 0.7
+        (provider.pay if is_paid else provider.fail)(checkout.reference)
+        await asyncio.sleep(random.uniform(0, 0.5))
+        if is_paid:
+            await self._shop.report(
+                self._id, checkout.payment_reference, provider=checkout.provider
+            )
+        else:
+            await self._shop.close_attempt(self._id, attempt_id)
 
     async def _extend(self) -> None:
         await self._bide()

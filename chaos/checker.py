@@ -10,11 +10,14 @@ from typing import Any
 import msgspec
 from redis import RedisError
 
+from app.db.fence import REFUSAL
 from chaos import confirm_hook
+from chaos.inbox import as_released
+from chaos.last_holds import hold_last_orders
 from chaos.patient_shop import PatientShop
 from chaos.provider import PROVIDERS
 from chaos.rig import Rig
-from tests.support.audit import Breach, Promise, audit
+from tests.support.audit import Breach, Promise, audit, timeouts
 from tests.support.cross_checks import (
     audit_checkouts,
     audit_confirmations,
@@ -32,8 +35,8 @@ from tests.support.records import Event, Listing, Order, Payment, Refund
 
 # Faults last seconds. An order that waits this long was forgotten, and a later fault found it.
 FORGOTTEN_SECONDS = 45
-# When 0.1.0 stops, it logs this traceback and answers 500 for each request that outlasts its wait.
-_CUT_SHORT = "timeout graceful shutdown exceeded"
+
+Digests = dict[str, bytes]  # by event id
 
 
 @dataclass
@@ -56,15 +59,17 @@ class Checker:
     async def check(self) -> Findings:
         rig, shop = self._rig, self._shop
         breaches = await self._end_without_redis()
+        breaches += await hold_last_orders(rig, shop, self._reader, self._patience)
         await shop.wait_until_ended(self._patience)
         await self._wait_for(self._money_has_arrived)
         await self._wait_for(self._reminders_have_fired)
         await self._wait_for(self._redis_is_clear)  # let stale timers do their worst
-        listing, feed = await self._read_everything()
+        listing, feed, old_feed = await self._read_everything()
         await self._wait_for(lambda: feed.keys() <= rig.inbox.accepted.copy())
 
         breaches += audit(shop.history, listing, await self._reader.finish())
         breaches += audit_webhooks(feed, rig.inbox.sent.copy(), rig.inbox.accepted)
+        breaches += audit_webhooks(old_feed, rig.inbox.sent_by_release.copy(), old_feed)
         breaches += audit_ledger(rig.provider.ledger, listing.payments, PROVIDERS)
         breaches += audit_stock(
             listing.orders, shop.reserved, rig.inbox.shipped.copy(), rig.inbox.released.copy()
@@ -103,18 +108,12 @@ class Checker:
         }
         return [
             *audit_checkouts(history, orders, stopped),
-            *audit_confirmations(_cancelled_since(rig.hook_since, orders), hook.said_unpaid),
+            *audit_confirmations(orders if rig.has_hook else [], hook.said_unpaid),
             *audit_paid_orders(provider.ledger, orders, "attempts_unverified"),
             *audit_paid_orders(hook.ledger.values(), orders, "unconfirmed"),
-            # The release takes a throttled call for an ask.
-            *audit_flags(
-                history,
-                _cancelled_since(rig.upgraded_at, orders),
-                provider.throttled,
-                provider.first_asked,
-            ),
+            *audit_flags(history, (o for o, at in timeouts(orders) if at >= rig.migrated_at)),
             *audit_ledger(hook.ledger.values(), listing.payments, [confirm_hook.PROVIDER]),
-            *audit_lateness(orders, [*history.pauses, *hook.outages], FORGOTTEN_SECONDS),
+            *audit_lateness(orders, [*history.pauses, *rig.silences], FORGOTTEN_SECONDS),
         ]
 
     def _money_has_arrived(self) -> bool:
@@ -137,27 +136,29 @@ class Checker:
             if key[0] in paid and "before_expiry" not in asked
         )
 
-    async def _read_everything(self) -> tuple[Listing, dict[str, bytes]]:
-        """Return the lists, and a digest of each event by its id."""
+    async def _read_everything(self) -> tuple[Listing, Digests, Digests]:
+        """Return the lists, and a digest of each event as today's code and the release send it."""
         shop = self._shop
-        orders, payments, refunds, (events, digests) = await asyncio.gather(
+        orders, payments, refunds, (events, digests, old_digests) = await asyncio.gather(
             shop.read_all("/v1/orders", Order),
             shop.read_all("/v1/payments", Payment),
             shop.read_all("/v1/refunds", Refund),
             self._read_feed(),
         )
-        return Listing(orders, payments, refunds, events), digests
+        return Listing(orders, payments, refunds, events), digests, old_digests
 
-    async def _read_feed(self) -> tuple[list[Event], dict[str, bytes]]:
+    async def _read_feed(self) -> tuple[list[Event], Digests, Digests]:
         events: list[Event] = []
-        digests: dict[str, bytes] = {}
+        digests: Digests = {}
+        old_digests: Digests = {}
         cursor = None
         while True:
             page = await self._shop.page("/v1/events", dict[str, Any], after=cursor, limit=PAGE)
             if not page.data:
-                return events, digests
+                return events, digests, old_digests
             events += msgspec.convert(page.data, list[Event])
             digests |= {event["id"]: digest(event) for event in page.data}
+            old_digests |= {event["id"]: digest(as_released(event)) for event in page.data}
             cursor = page.next_cursor
 
     def _redis_is_clear(self) -> bool:
@@ -175,14 +176,13 @@ class Checker:
 
     def _internal_errors(self) -> list[str]:
         members = self._rig.all_members
-        excused = {m.name: m.process.output.count(_CUT_SHORT) for m in members if m.is_release}
         counts = {
-            "answers were a 500": self._shop.statuses[500] - sum(excused.values()),
+            "answers were a 500": self._shop.statuses[500],
             "webhooks had a bad signature": self._rig.inbox.receiver.forged,
             "asks of the confirm hook had a bad signature": self._rig.hook.receiver.forged,
             **{
                 f"tracebacks in {member.log.name}": sum(
-                    "Traceback" in line and not (member.is_release and _CUT_SHORT in line)
+                    "Traceback" in line and not (member.is_release and REFUSAL in line)
                     for line in member.process.output.splitlines()
                 )
                 for member in members
@@ -197,7 +197,3 @@ class Checker:
             if await asyncio.to_thread(condition):
                 return
             await asyncio.sleep(0.2)
-
-
-def _cancelled_since(moment: datetime | None, orders: list[Order]) -> list[Order]:
-    return [o for o in orders if moment and o.cancelled_at and o.cancelled_at >= moment]

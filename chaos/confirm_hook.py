@@ -7,7 +7,6 @@ from random import Random
 
 from aiohttp import web
 
-from tests.support.audit import Span
 from tests.support.cross_checks import Charge
 from tests.support.receiver import Received, Receiver
 
@@ -22,7 +21,6 @@ class ConfirmHook:
         self.ledger: dict[str, Charge] = {}  # by order id
         self.said_unpaid: dict[str, list[datetime]] = defaultdict(list)
         self.said_paid: set[str] = set()
-        self.outages: list[Span] = []
         self.taken_while_down = 0
         self.requests = 0
         self.refusing = False

@@ -78,8 +78,7 @@ class Dealer:
         return None
 
     def _free_targets(self, fault: Fault) -> list[str]:
-        is_resting = time.monotonic() < self._rests_until.get(fault.name, 0)
-        if is_resting or fault.hook not in (None, self._rig.has_hook):
+        if time.monotonic() < self._rests_until.get(fault.name, 0):
             return []
         targets = [fault.target]
         if fault.target in ROLES:

@@ -8,18 +8,20 @@ from aiohttp import web
 from tests.support.cross_checks import digest
 from tests.support.receiver import Received, Receiver
 
-# What the feed shows for the fields that the release's webhooks lack.
-_NEW_FIELDS: dict[str, dict[str, object]] = {
-    "order": {"unconfirmed": False},
-    "payment": {"note": None},
-    "refund": {"kept_at": None, "reference": None, "note": None},
-}
+
+def as_released(event: dict[str, Any]) -> dict[str, Any]:
+    """Return an event without the fields that the release does not know."""
+    data = {name: value for name, value in event["data"].items() if name != "attempt"}
+    if order := data["order"]:
+        data["order"] = {name: value for name, value in order.items() if name != "held_by"}
+    return event | {"data": data}
 
 
 class Inbox:
     def __init__(self, receiver: Receiver) -> None:
         self.receiver = receiver
         self.sent: set[tuple[str, bytes]] = set()
+        self.sent_by_release: set[tuple[str, bytes]] = set()
         self.accepted: set[str] = set()
         self.shipped: Counter[str] = Counter()  # by order id
         self.released: Counter[str] = Counter()
@@ -32,10 +34,8 @@ class Inbox:
         self.receiver.received.clear()
         self.requests += 1
         event_id, event = received.headers["webhook-id"], received.body
-        if self.hears_from_release:
-            for name in _NEW_FIELDS.keys() & event["data"].keys():
-                event["data"][name] = _NEW_FIELDS[name] | event["data"][name]
-        self.sent.add((event_id, digest(event)))
+        is_old = self.hears_from_release and event == as_released(event)
+        (self.sent_by_release if is_old else self.sent).add((event_id, digest(event)))
         if self.refusing:
             return web.Response(status=503)
         if event_id not in self.accepted:

@@ -64,8 +64,8 @@ class Member:
             "PYTHONUNBUFFERED": "1",
             "PYTHONDONTWRITEBYTECODE": "",  # or each restart compiles everything again
             "CHAOS_SKEW_FILE": str(self._skew_file),
+            **{f"ORDERCLOCK_{name.upper()}": it for name, it in {**settings, **own}.items()},
         }
-        self.configure(**{**settings, **own})
         port = free_port()
         command, options = [role, "--port", port], {"port": port, "log": self.log}
         if release:
@@ -76,10 +76,6 @@ class Member:
         else:
             self.process = ForkedProcess(command, environment=self._environment, **options)
         stack.callback(self.process.__exit__)
-
-    def configure(self, **settings: str) -> None:
-        """They take effect at the next start."""
-        self._environment |= {f"ORDERCLOCK_{name.upper()}": it for name, it in settings.items()}
 
     def start(self) -> None:
         self.process.launch()

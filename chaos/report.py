@@ -7,7 +7,7 @@ from chaos.checker import Findings
 from chaos.dealer import Dealer
 from chaos.gauges import Trend
 from chaos.patient_shop import PatientShop
-from chaos.provider import PROVIDERS
+from chaos.provider import BEHIND_THE_HOOK, STRIPE
 from chaos.rig import Rig
 from chaos.stream import FLASH_PREFIX, ORDER_PREFIX
 from chaos.upgrade import Upgrade
@@ -65,14 +65,17 @@ def _show_mix(rig: Rig, shop: PatientShop, listing: Listing) -> None:
         return {id_ for name, id_ in attempts.items() if checkouts[name].provider == provider}
 
     features = {
-        "with a checkout at Stripe": with_checkout(PROVIDERS[0]),
-        "with a checkout behind the close hook": with_checkout(PROVIDERS[1]),
+        "with a checkout at Stripe": with_checkout(STRIPE),
+        "with a checkout behind the close hook": with_checkout(BEHIND_THE_HOOK),
+        "with a slow debit": {c.order_id for c in rig.provider.checkouts.values() if c.was_slow},
         "that the confirm hook answered for": {*rig.hook.said_unpaid, *rig.hook.said_paid},
         "paid at the shop": rig.hook.ledger.keys(),
         "extended": {order.id for order in with_event("order.extended")},
         "changed": {order.id for order in with_event("order.updated")},
         "free": {order.id for order in with_event("order.created") if not order.amount},
         "with reminders": {order_id for order_id, _ in shop.history.reminders},
+        "with an order.held event": {order.id for order in with_event("order.held")},
+        "named in a release": shop.history.released,
         "flagged": {o.id for o in listing.orders if o.attempts_unverified or o.unconfirmed},
     }
     print("Among them:")

@@ -9,12 +9,13 @@ from pathlib import Path
 from signal import SIGTERM
 from urllib.parse import urlsplit
 
-from app.orders.rules.timeout import RECHECK_WHILE_ASKING
+from app.orders.rules.reminders import RECHECK_UNPAID
 from chaos.confirm_hook import ConfirmHook
 from chaos.inbox import Inbox
 from chaos.members import Member, Role, start_fork_server
-from chaos.provider import WatchedProvider
+from chaos.provider import Provider
 from chaos.redis_view import RedisView
+from tests.support.audit import Span
 from tests.support.fake_provider import Faults
 from tests.support.processes import API_KEY, Deployment
 from tests.support.proxy import Proxy
@@ -25,7 +26,7 @@ from tests.support.topologies import RedisCluster, ReplicatedPostgres, SentinelG
 _REDIS = {"single": RedisServer, "sentinel": SentinelGroup, "cluster": RedisCluster}
 TOPOLOGIES = tuple(_REDIS)
 CREW: dict[Role, int] = {"api": 2, "worker": 3}
-GRACE_SECONDS = 2
+GRACE_SECONDS = 1
 
 
 class Rig:
@@ -40,26 +41,27 @@ class Rig:
         directory: Path,
         topology: str,
         seed: int,
-        wants_hook: bool,
+        has_hook: bool,
         release: Path | None,
     ) -> None:
         self.deaths: list[str] = []
         self.database_outages = 0
         self._database_is_down = False
-        self.wants_hook = wants_hook
-        self.upgraded_at = None if release else datetime.now(UTC)
-        self.hook_since = self.upgraded_at if wants_hook else None  # when every worker had it
+        self.has_hook = has_hook
+        self.is_upgraded = release is None  # no process of the release is left
+        self.migrated_at = datetime.now(UTC)  # until then, the release may time orders out blind
+        self.silences: list[Span] = []  # of the shop or the provider, which hold orders up
         self.shop_is_up = asyncio.Event()
         self.shop_is_up.set()
 
         source = directory / "source"
         start_fork_server(source)
         self.postgres = stack.enter_context(ReplicatedPostgres(directory))
-        # An order that waits for the hook gets a distant timer. If its removal is lost, it stays
-        # until it fires, which is later than a run can wait for.
-        uncounted_ms = RECHECK_WHILE_ASKING if wants_hook else 0
+        # An `after_paid` reminder gets a distant timer. If its removal is lost, it stays until it
+        # fires, which is later than a run can wait for.
+        uncounted_ms = RECHECK_UNPAID if has_hook else 0
         self.redis = RedisView(stack.enter_context(_REDIS[topology](directory)), uncounted_ms)
-        self.provider = stack.enter_context(WatchedProvider(seed))
+        self.provider = stack.enter_context(Provider(seed))
         outside = self.provider.settings("stripe", "hook")
         self.inbox = Inbox(stack.enter_context(Receiver(outside["webhook_secrets"])))
         self.inbox.hears_from_release = release is not None
@@ -105,24 +107,11 @@ class Rig:
         self.provider.send_callbacks_to(*self.api_urls)
         self.provider.callback_faults = Faults(drop=0.2, repeat=0.2, delay=0.5)
 
-    @property
-    def is_upgraded(self) -> bool:
-        """Whether no process of the release is left, so that new features may be used."""
-        return self.upgraded_at is not None
-
-    @property
-    def has_hook(self) -> bool:
-        return self.hook_since is not None
-
     def serving(self, role: str) -> list[Member]:
         return [member for member in self.members.values() if member.role == role]
 
     def todays(self, role: str) -> list[Member]:
         return [member for member in self._todays if member.role == role]
-
-    def finish_upgrade(self) -> None:
-        self.upgraded_at = datetime.now(UTC)
-        self.inbox.hears_from_release = False
 
     @contextmanager
     def database_outage(self) -> Iterator[None]:

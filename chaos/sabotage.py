@@ -1,9 +1,10 @@
-"""The copy of app/ that a run uses, with one safeguard taken out if that is asked for.
+"""The copy of app/ that a run uses, with safeguards taken out if that is asked for.
 
 Other safeguards hide the loss of each on a good day, so each names the faults that expose it.
 """
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,17 +26,23 @@ class Sabotage(NamedTuple):
 SAFEGUARDS = {
     # A timer fires for an order that has ended, when its removal or its ack is lost.
     "status-guard": Sabotage(
-        (Edit("orders/store/bulk.py", "status NOT IN ('paid', 'cancelled')", "true"),),
-        ("lose the reply to a batch of cancels", "silence an API's Redis"),
+        (
+            Edit("timeouts/finish.py", "status NOT IN ('paid', 'cancelled')", "true"),
+            Edit("timeouts/finish.py", "check_at + 0 <= {NOW}", "true"),
+        ),
+        ("lose the reply to a batch of timeouts", "silence an API's Redis"),
     ),
     # The old timer fires, when the API cannot tell Redis of an extension.
     "deadline-guard": Sabotage(
-        (Edit("orders/store/bulk.py", "expires_at <= {by}", "true"),),
+        (
+            Edit("timeouts/finish.py", "expires_at <= {by}", "true"),
+            Edit("timeouts/finish.py", "check_at + 0 <= {NOW}", "true"),
+        ),
         ("silence an API's Redis", "delay an API's Redis"),
     ),
     # The rebuild makes up for a flush, but not for the Redis that stays down as every run ends.
     "sweeper": Sabotage(
-        (Edit("service.py", "Sweeper(self.timers, self.expiry, consumers),", ""),),
+        (Edit("service.py", "Sweeper(timers, expiry, consumers, clock),", ""),),
         ("flush Redis",),
     ),
     # Positions follow the ids drawn before the commit, so readers pass a slow transaction by.
@@ -50,23 +57,29 @@ SAFEGUARDS = {
     ),
     # Plain orders still wait for the shop, but one with a checkout or a part payment does not.
     "confirm-gate": Sabotage(
-        (Edit("orders/rules/timeout.py", "if change.gates.confirms:", "if False:"),),
+        (Edit("timeouts/states.py", 'if hook == "hold":', "if False:"),),
         ("make the confirm hook fail",),
         hook=True,
+    ),
+    # A provider's silence counts as `open`, so the order goes on once the grace is over.
+    "hold": Sabotage(
+        (Edit("timeouts/states.py", '("open", "nobody")', '("open", "nobody", "none")'),),
+        ("silence the provider",),
     ),
 }
 
 
-def copy_source(target: Path, without: str | None = None) -> None:
+def copy_source(target: Path, without: Sequence[str] = ()) -> None:
     """Copy even what stays whole, so that an edit during a long run reaches no restart."""
     for package in ("app", "migrations"):
         shutil.copytree(ROOT / package, target / package)
-    for edit in SAFEGUARDS[without].edits if without else ():
+    edits = {edit: name for name in without for edit in SAFEGUARDS[name].edits}  # some are shared
+    for edit, name in edits.items():
         path = target / "app" / edit.file
         text = path.read_text()
         if (count := text.count(edit.old)) != 1:
             raise LookupError(
                 f"app/{edit.file} has {edit.old!r} {count} times, not once: "
-                f"update {without} in chaos/sabotage.py"
+                f"update {name} in chaos/sabotage.py"
             )
         path.write_text(text.replace(edit.old, edit.new))

@@ -55,7 +55,7 @@ async def run_flash_sale(
         ids = [f"{FLASH_PREFIX}{number * size + n}" for n in range(size)]
         orders = [{"id": order_id, **terms} for order_id in ids]
         for order in orders:
-            if rig.is_upgraded and random.random() < CHANCE_IN_A_BATCH:
+            if random.random() < CHANCE_IN_A_BATCH:
                 order["reminders"] = draw_reminders(random, rig)
         paying = [id_ for id_ in ids if rig.has_hook and random.random() < CHANCE_IN_A_BATCH]
         if (await shop.create_batch(orders)).ok:

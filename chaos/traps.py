@@ -18,7 +18,7 @@ class Moment(Enum):
     MID_BATCH = auto()  # a worker has taken up orders, and the database has yet to hear of it
     MID_TRANSACTION = auto()  # rows are written and locked, and not committed
     AFTER_COMMIT = auto()  # they are committed, and the process has yet to hear of it
-    AFTER_AUTOCOMMIT = auto()  # the same for a create or a batch of cancels: each is one statement
+    AFTER_AUTOCOMMIT = auto()  # the same for a create, a claim or a cancel: each is one statement
 
 
 class Trap:

@@ -37,9 +37,7 @@ class Upgrade:
             self._note(f"replaced {old.name}")
         await wait_until(1)
         await self._switch_apis()
-        rig.finish_upgrade()
-        if rig.wants_hook:
-            await self._turn_hook_on()
+        rig.is_upgraded, rig.inbox.hears_from_release = True, False
         self._dealer.shuffle()
 
     async def _migrate(self) -> None:
@@ -48,6 +46,7 @@ class Upgrade:
             outages = await self._rig.wait_for_database()
             done = await asyncio.to_thread(self._rig.commands.run, "migrate")
             if done.returncode == 0:
+                self._rig.migrated_at = datetime.now(UTC)
                 return self._note("migrated")
             if outages == self._rig.database_outages:
                 raise RuntimeError(f"migrate failed:\n{done.stdout}{done.stderr}")
@@ -62,20 +61,6 @@ class Upgrade:
         rig.provider.send_callbacks_to(*urls)
         await asyncio.gather(*map(self._retire, old))
         self._note("switched the APIs")
-
-    async def _turn_hook_on(self) -> None:
-        """An API gets the setting at its next restart. Until then it learns of the hook in SQL."""
-
-        async def restart(worker: Member) -> None:
-            async with self._dealer.sparing(worker.name):
-                await self._rig.stop(worker)
-                await self._rig.revive(worker)
-
-        for member in self._rig.members.values():
-            member.configure(confirm_url=self._rig.hook.receiver.url)
-        await asyncio.gather(*map(restart, self._rig.serving("worker")))
-        self._rig.hook_since = datetime.now(UTC)
-        self._note("turned the confirm hook on")
 
     async def _retire(self, member: Member) -> None:
         async with self._dealer.sparing(member.name):

@@ -12,7 +12,7 @@ import aiohttp
 import asyncpg
 
 from app.db.connect import SCHEMA
-from app.db.migrate import VERSION_TABLE
+from app.db.namespace import VERSION_TABLE
 from bench.contenders import audit_in_place
 from bench.report import Targets, table
 from bench.rig import Rig, WrongRun, order_ids

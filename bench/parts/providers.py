@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from multiprocessing import get_context
 
 from bench.provider_burst import Burst, Outcome, run_burst
@@ -18,10 +17,12 @@ BURSTS = (
     Burst("1,000 orders, Redis down", 1000, redis_down=True),
     Burst("1,000 orders, limit of 10", 1000, limit=10),
 )
+TINY_BURST = Burst("20 orders, Redis down", 20, workers=2, grace=0.5, redis_down=True)
+DEFAULT_RATE = 20
 
 
 async def run(rig: Rig, targets: Targets) -> None:
-    bursts = [replace(BURSTS[0], name="20 orders", orders=20)] if rig.sizes == TINY else BURSTS
+    bursts = [TINY_BURST] if rig.sizes == TINY else BURSTS
     loop = asyncio.get_running_loop()
     with ProcessPoolExecutor(len(bursts), get_context("spawn")) as pool:
         runs = [loop.run_in_executor(pool, on_own_servers, burst) for burst in bursts]
@@ -46,9 +47,13 @@ async def run(rig: Rig, targets: Targets) -> None:
             raise WrongRun(f"{burst.name}: orders were cancelled unasked: {seen}")
         targets.at_most(f"Throttled, %: {burst.name}", 100 * seen.throttled / seen.requests, 5)
         targets.at_most(f"Shop's calls refused: {burst.name}", seen.shop_refused, 0)
+        if burst.limit > DEFAULT_RATE:
+            rate = seen.requests / seen.seconds
+            targets.at_least(f"Requests a second: {burst.name}", rate, 0.9 * DEFAULT_RATE)
 
 
 def on_own_servers(burst: Burst) -> Outcome:
+    Deployment.forks = burst == TINY_BURST  # as in every other tiny run
     with start_rig(TINY) as rig:
         url = rig.postgres.create_database()
         with Deployment(rig.new_folder(), url, rig.redis.url) as deployment:

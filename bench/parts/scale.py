@@ -17,6 +17,7 @@ from app.monitoring.monitor import FRESH_SECONDS
 from app.orders.models import Draft
 from app.orders.store import bulk
 from app.service import Service, open_service
+from app.timeouts.finish import BARE
 from bench.contenders import Orderclock, audit_in_place, orderclock
 from bench.loads import Lateness, Loader
 from bench.report import Targets, table
@@ -87,7 +88,7 @@ async def _fill(service: Service, orders: int) -> None:
             overdue = [Draft(id_, 1000, "USD", expires_in=0) for id_ in order_ids(500)]
             async with service.database.single_write() as session:
                 await bulk.insert_if_new(session, pending + overdue, service.ledger.holds, True)
-                await bulk.cancel_if_overdue_and_plain(session, [draft.id for draft in overdue])
+            await service.database.write_chain(BARE.quiet, keys=[draft.id for draft in overdue])
 
     await asyncio.gather(lane(), lane())
     await service.sequencer.catch_up()

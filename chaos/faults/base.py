@@ -69,6 +69,6 @@ class Fault:
     strike: Callable[[Scene], Awaitable[bool]]
     restarts: bool = False
     topologies: tuple[str, ...] = TOPOLOGIES
-    hook: bool | None = None  # whether it needs a run with a confirm hook, or one without
+    needs_hook: bool = False
     rest: float = 0  # seconds before it may come again, so that a quick pace leaves time to work
     comes_first: bool = False

@@ -52,13 +52,7 @@ FAULTS = [
             ("an API's COMMIT", "api", Moment.AFTER_COMMIT),
             ("a worker's COMMIT", "worker", Moment.AFTER_COMMIT),
             ("a create", "api", Moment.AFTER_AUTOCOMMIT),
+            ("a batch of timeouts", "worker", Moment.AFTER_AUTOCOMMIT),
         )
-    ),
-    # With a confirm hook, a worker takes orders up in a transaction, so this moment never comes.
-    Fault(
-        "lose the reply to a batch of cancels",
-        "worker",
-        partial(_lose_reply, Moment.AFTER_AUTOCOMMIT),
-        hook=False,
     ),
 ]

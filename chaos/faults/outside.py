@@ -4,12 +4,15 @@ import asyncio
 from datetime import UTC, datetime
 
 from chaos.faults.base import Fault, Scene
+from chaos.rig import GRACE_SECONDS
 from tests.support.fake_provider import Faults, Limits
 from tests.support.load import PRICE, sleep_until
+from tests.support.records import HeldOrder
 
 RUSH_PREFIX = "rush-"
 RUSH = 30  # orders
 STRIPE_LIMIT = 12  # calls a second. Workers slow to half of it at worst, which serves the buyers
+RELEASED = 2  # of the orders that a silent provider holds
 
 
 async def _refuse_webhooks(scene: Scene) -> bool:
@@ -25,7 +28,7 @@ async def _refuse_to_confirm(scene: Scene) -> bool:
     before, hook.refusing = hook.requests, True
     await scene.linger(1, 3)
     hook.refusing = False
-    hook.outages.append((began, datetime.now(UTC)))
+    scene.rig.silences.append((began, datetime.now(UTC)))
     return hook.requests > before
 
 
@@ -33,7 +36,7 @@ async def _take_shop_down(scene: Scene) -> bool:
     began = datetime.now(UTC)
     async with scene.rig.shop_outage():
         await scene.linger(2, 6)
-    scene.rig.hook.outages.append((began, datetime.now(UTC)))
+    scene.rig.silences.append((began, datetime.now(UTC)))
     return True
 
 
@@ -58,17 +61,33 @@ async def _throttle(scene: Scene) -> bool:
 
 async def _upset_provider(scene: Scene) -> bool:
     provider = scene.rig.provider
-    before = len(provider.calls)
+    before = provider.calls.total()
     provider.api_faults = Faults(delay=0.5, drop=0.3, hang=0.1, error=0.3)
     await scene.linger()
     provider.api_faults = Faults()
-    return len(provider.calls) > before
+    return bool(provider.calls.total() > before)
+
+
+async def _silence_provider(scene: Scene) -> bool:
+    """No call is answered until well after the grace, and an operator releases a few orders."""
+    rig, shop, began = scene.rig, scene.shop, datetime.now(UTC)
+    before, hang = rig.provider.calls.total(), scene.random.choice((0, 0.5))
+    rig.provider.api_faults = Faults(hang=hang, error=1)
+    await scene.linger(GRACE_SECONDS + 2, GRACE_SECONDS + 6)
+    if rig.is_upgraded:
+        held = await shop.page("/v1/held-orders", HeldOrder, held_by="attempts", limit=RELEASED)
+        if held.data:
+            await shop.release([each.order.id for each in held.data])
+    rig.provider.api_faults = Faults()
+    rig.silences.append((began, datetime.now(UTC)))
+    return bool(rig.provider.calls.total() > before)
 
 
 FAULTS = [
     Fault("refuse webhooks", "receiver", _refuse_webhooks),
-    Fault("make the confirm hook fail", "hook", _refuse_to_confirm, hook=True),
+    Fault("make the confirm hook fail", "hook", _refuse_to_confirm, needs_hook=True),
     Fault("make the provider fail and hang", "provider", _upset_provider),
+    Fault("silence the provider", "provider", _silence_provider, rest=20, comes_first=True),
     Fault("take the shop down", "shop", _take_shop_down, rest=20, comes_first=True),
     Fault("throttle Stripe in a rush", "Stripe", _throttle, rest=20, comes_first=True),
 ]

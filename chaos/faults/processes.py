@@ -74,7 +74,6 @@ FAULTS = [
         "worker",
         partial(_signal, SIGKILL, Moment.AFTER_AUTOCOMMIT),
         restarts=True,
-        hook=False,
     ),
     *(Fault(f"skew {whose}'s clock", role, _skew) for role, whose in ROLES.items()),
 ]
