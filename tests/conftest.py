@@ -23,7 +23,7 @@ LONGEST_FILES = (
     "test_contract.py",
     "test_webhooks.py",
     "test_timer_faults.py",
-    "test_close_first.py",
+    "test_providers.py",
     "test_service.py",
 )
 

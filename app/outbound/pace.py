@@ -54,7 +54,7 @@ _BOOK = Chain(
 _SLOW_DOWN = Sql(f"""
     INSERT INTO paces (name, next_us, slowed_at, slowed_gap_us)
     VALUES (:name, {_NOW} + :stop_us, now_ms(), :gap_us)
-    ON CONFLICT (name) DO UPDATE SET next_us = greatest(paces.next_us, excluded.next_us),
+    ON CONFLICT (name) DO UPDATE SET next_us = greatest({_NEXT}, excluded.next_us),
         slowed_gap_us = CASE WHEN paces.slowed_at < now_ms() - :sent_ago
             THEN excluded.slowed_gap_us ELSE paces.slowed_gap_us END,
         slowed_at = now_ms()
@@ -168,7 +168,6 @@ class Pace:
     async def _slow_down(self, sent_at: float, retry_after: float) -> None:
         # A party that serves no call is not saying that a lower rate would do.
         gap = min(2 * self._gap, max(LONGEST_GAP, self._gap)) if self._was_served else self._gap
-        self._was_served = False
         [row] = await self._database.write(
             _SLOW_DOWN,
             name=self._name,
@@ -176,4 +175,5 @@ class Pace:
             gap_us=round((gap or FIRST_GAP_WITH_NO_RATE) * MICROSECONDS),
             sent_ago=round((self._clock() - sent_at + BOOK_AHEAD) * SECOND),
         )
+        self._was_served = False  # only now: of 429s that come together, any may be written first
         self._follow(*row)

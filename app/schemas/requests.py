@@ -282,7 +282,7 @@ class Discard(Strict):
 
 
 class Replay(Strict):
-    model_config = example(status="retrying", receiver_id="0123456789abcdef")
+    model_config = example(status="retrying")
 
     status: DeliveryStatus | None = Field(None, description="Which to replay. Default: `failed`.")
     receiver_id: str | None = Field(

@@ -35,9 +35,9 @@ class Waits:
         self, session: Session, starts: Sequence[Change], changes: Sequence[Change]
     ) -> Sequence[Change]:
         pairs = zip(starts, changes, strict=True)
-        if not (ours := [change for start, change in pairs if _needs_a_step(start, change)]):
+        if not (ours := [change for start, change in pairs if needs_a_step(start, change)]):
             return changes
-        before = await _read(session, ours)
+        before = await read_cases(session, ours)
         after = [advance(case, self._holds) for case in before]
         await _save(session, before, after)
         decided = {case.change.order.id: case.change for case in after}
@@ -54,7 +54,7 @@ def _has_ended(change: Change) -> bool:
     return change.order.status != "pending"
 
 
-def _needs_a_step(start: Change, change: Change) -> bool:
+def needs_a_step(start: Change, change: Change) -> bool:
     if start.order.is_held or change.heard:
         return True
     if _has_ended(start):
@@ -64,7 +64,7 @@ def _needs_a_step(start: Change, change: Change) -> bool:
     return change.cause is not None and change.now >= change.order.expires_at
 
 
-async def _read(session: Session, changes: Sequence[Change]) -> list[Case]:
+async def read_cases(session: Session, changes: Sequence[Change]) -> list[Case]:
     ids = [change.order.id for change in changes]
     waits = {
         row[0]: Wait(**dict(zip(Wait.__struct_fields__, row, strict=True)))

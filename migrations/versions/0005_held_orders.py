@@ -17,6 +17,10 @@ NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 STATES = "'attempts', 'confirm_hook', 'payment_processing', 'payment_mismatch'"
 HELD = 253_402_300_800_000
 HEARTBEAT_MARGIN = 6000
+NOW_MS = {
+    "postgresql": "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS bigint)",
+    "sqlite": "CAST(round((julianday('now') - 2440587.5) * 86400000) AS integer)",
+}
 
 
 def upgrade() -> None:
@@ -130,30 +134,47 @@ def carry_over() -> None:
 
 
 def take_over_waiting_orders() -> None:
-    """Copy to the new queues each call that 0.2.0 has planned, or plans while it still runs."""
+    """Copy to the new queues each call that 0.2.0 has planned, or plans while it still runs.
 
-    def hold(state: str, due_at: str, next_at: str) -> str:
-        is_pending = "id = NEW.order_id AND status = 'pending'"
+    No later release writes the columns that fire these triggers.
+    """
+    now = NOW_MS[op.get_bind().dialect.name]
+    is_overdue = f"status = 'pending' AND expires_at <= {now}"
+    has_debit = """EXISTS (
+        SELECT 1 FROM attempts
+        WHERE order_id = NEW.order_id AND status = 'open' AND progress = 'processing'
+    )"""
+
+    def hold(state: str, next_at: str) -> str:
         return f"""
             INSERT INTO timeouts
                 (order_id, order_seq, state, taken_at, late_ms, told, queued_at, next_at, review_at,
                 tries)
-            SELECT id, seq, '{state}', {due_at}, 0, '', {due_at}, {next_at}, {next_at}, 0
-            FROM orders WHERE {is_pending} ON CONFLICT DO NOTHING;
-            UPDATE orders SET check_at = {HELD} WHERE {is_pending} AND check_at <> {HELD};
+            SELECT id, seq, {state}, {now}, 0, '', {now}, {next_at}, {next_at}, 0
+            FROM orders WHERE id = NEW.order_id AND {is_overdue} ON CONFLICT DO NOTHING;
+            UPDATE orders SET check_at = {HELD} WHERE id = NEW.order_id AND check_at <> {HELD}
+                AND EXISTS (SELECT 1 FROM timeouts WHERE order_id = NEW.order_id) AND {is_overdue};
         """
 
-    close = """
+    # The next call about a held order can be hours away. So when 0.2.0 ends the order or the
+    # attempt, that call is made due, and its result brings the order's rows up to date.
+    close = f"""
         INSERT INTO closes
             (attempt_id, order_id, provider, live, queued_at, next_at, review_at, tries)
-        SELECT NEW.id, id, NEW.provider, status = 'pending', NEW.call_at, NEW.call_at,
-            CASE WHEN status = 'pending' THEN NEW.call_at END, 0
-        FROM orders WHERE id = NEW.order_id ON CONFLICT DO NOTHING;
+        SELECT NEW.id, id, NEW.provider, status = 'pending', {now},
+            CASE WHEN status = 'pending' THEN {now} ELSE NEW.call_at END,
+            CASE WHEN status = 'pending' THEN {now} END, 0
+        FROM orders WHERE id = NEW.order_id AND (status <> 'pending' OR {is_overdue})
+        ON CONFLICT (attempt_id) DO UPDATE SET next_at = {now}, review_at = {now}
+        WHERE closes.live AND NOT excluded.live;
     """
+    review = f"UPDATE closes SET next_at = {now}, review_at = {now} WHERE attempt_id = NEW.id;"
+    closing = hold(f"CASE WHEN {has_debit} THEN 'payment_processing' ELSE 'attempts' END", "NULL")
+    confirming = hold("'confirm_hook'", now)
+    planning = "UPDATE OF call_at ON attempts"
     is_planned = "NEW.call_at IS NOT NULL AND NEW.status = 'open'"
-    closing = hold("attempts", "NEW.call_at", "NULL") + close
-    confirming = hold("confirm_hook", "NEW.ask_at", "NEW.ask_at")
-    create_trigger("closes", "UPDATE OF call_at ON attempts", is_planned, closing)
+    create_trigger("closes", planning, is_planned, closing + close)
+    create_trigger("closed", planning, "NEW.status <> 'open'", review)
     create_trigger("confirms", "INSERT ON confirmations", "true", confirming)
     create_trigger("retries", "UPDATE OF asks ON confirmations", "true", confirming)
     op.execute("UPDATE attempts SET call_at = call_at WHERE call_at IS NOT NULL")

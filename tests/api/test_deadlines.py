@@ -83,7 +83,7 @@ def test_an_overdue_order_is_neither_revived_nor_ended_by_reads_and_refusals(una
     problem(extend(unattended, order, expires_in=2000), 409, "deadline_passed")
     problem(pay(unattended, order), 409, "deadline_passed")
     assert read(unattended, order)["remaining_ms"] == 0
-    assert stored(read(unattended, order)) == stored(order)
+    assert stored(read(unattended, order)) == stored(order) | {"held_by": "worker"}
     assert event_types(unattended, order) == ["order.created"]
 
 

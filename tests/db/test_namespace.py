@@ -53,7 +53,7 @@ async def test_two_installations_and_a_shop_share_a_database(
     await run(*first.worker_loops())
     await ended(first, "A-1", "A-2", seconds=30)
 
-    assert (await audit_at(urls[0], grace=0)).ok
+    assert (await audit_at(urls[0])).ok
     statuses = 'SELECT array_agg(status) FROM "{}".orders'
     assert await shop.fetchval(statuses.format("order")) == ["cancelled", "cancelled"]
     assert await shop.fetchval(statuses.format("RESET-2")) == ["pending"]
@@ -215,7 +215,14 @@ async def test_a_large_table_is_indexed_in_its_schema_beside_a_shops_index_of_th
     # A build inside the migration would wait for this reader.
     async with shop.transaction():
         await shop.execute('LOCK "RESET-2".orders IN ACCESS SHARE MODE')
-        await migrate(url)
+        migrating = asyncio.create_task(migrate(url))
+        built = (
+            "SELECT count(*) FROM pg_indexes WHERE indexname = ANY($1) AND schemaname <> 'public'"
+        )
+        watcher = await asyncpg.connect(postgres_url)
+        await eventually(lambda: watcher.fetchval(f"SELECT ({built}) >= 3", [*INDEXES_OF_0004]))
+        await watcher.close()
+    await migrating
 
     indexes = "SELECT schemaname, indexname FROM pg_indexes WHERE indexname = ANY($1)"
     assert {tuple(row) for row in await shop.fetch(indexes, [*INDEXES_OF_0004])} == {

@@ -7,7 +7,7 @@ import pytest
 
 from app.db.connect import open_database
 from app.db.sql import Sql
-from app.orders.sweeper import SLACK_MS
+from app.timeouts.sweeper import SLACK_MS
 from app.schemas.requests import LARGEST_BATCH
 from tests.support.audit import summary
 from tests.support.inprocess import settings_for

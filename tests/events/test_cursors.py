@@ -5,10 +5,9 @@ import asyncio
 import pytest
 
 from app.db.sql import Sql
-from app.events.cursors import HEARTBEAT_MARGIN, Cursor
+from app.events.cursors import Cursor
 from app.events.feed import CursorExpired
-from app.kit.times import DAY, HOUR
-from app.monitoring.heartbeat import Heartbeat
+from app.kit.times import HOUR
 from app.upkeep.retention import Pruner
 from tests.support.inprocess import create, execute, past
 from tests.support.waiting import eventually
@@ -38,18 +37,6 @@ async def prune(service):
     while await pruner.prune_some():
         pass
     await execute(service, "DELETE FROM event_batches")  # as when their orders have ended
-
-
-async def old_process(service, seen_at, running=False, role="api"):
-    await execute(
-        service,
-        """INSERT INTO processes (id, role, host, pid, started_at, seen_at, running)
-        VALUES (:id, :role, 'host', 1, 0, :seen_at, :running)""",
-        id=f"{role}-{seen_at}",
-        role=role,
-        seen_at=seen_at,
-        running=running,
-    )
 
 
 async def test_a_cursor_of_an_empty_feed_always_works(service):
@@ -114,45 +101,17 @@ async def test_a_long_poll_ends_when_its_cursor_is_lost(service, regrown):
         await asyncio.wait_for(poll, 10)
 
 
-@pytest.mark.parametrize(
-    ("seen_before", "running", "accepted"),
-    [
-        (0, False, True),
-        (1, False, False),
-        (HEARTBEAT_MARGIN, True, True),
-        (HEARTBEAT_MARGIN + 1, True, False),
-        (None, None, True),
-    ],
-)
-async def test_an_unstamped_cursor_works_if_the_old_release_can_have_issued_it(
-    service, seen_before, running, accepted
+@pytest.mark.parametrize(("stopped_before", "accepted"), [(0, True), (1, False), (None, True)])
+async def test_an_unstamped_cursor_works_if_the_first_release_can_have_handed_it_out(
+    service, stopped_before, accepted
 ):
     unstamped = Cursor((await grow(service, "a")).position)
     [(written_at,)] = await execute(service, "SELECT written_at FROM event_batches")
     await grow(service, "b")
-    if seen_before is not None:
-        await old_process(service, written_at - seen_before, running)
+    if stopped_before is not None:
+        await execute(service, f"UPDATE feed SET unstamped_until = {written_at - stopped_before}")
     if accepted:
         assert await after(service, unstamped) == ["b"]
     else:
         with pytest.raises(CursorExpired):
             await after(service, unstamped)
-    assert (await service.feed.read(unstamped.position, 10))[1] == 2
-
-
-async def test_cursors_are_unstamped_only_while_an_old_api_runs(service):
-    now = await service.database.now()
-    await old_process(service, now, running=True, role="worker")
-    await old_process(service, now - HOUR, running=True)
-    assert (await grow(service, "a")).stamp is not None
-    await old_process(service, now + HOUR, running=True)
-    assert await grow(service, "b") == Cursor(2)
-
-
-async def test_the_heartbeat_forgets_all_but_the_last_processes_of_the_old_release(service):
-    last = await service.database.now() - 2 * DAY
-    for seen_at in (last - HOUR, last - 1, last):
-        await old_process(service, seen_at)
-    await Heartbeat(service.database, "api", {}).run_once()
-    kept = "SELECT seen_at FROM processes WHERE schema_version IS NULL ORDER BY 1"
-    assert [row[0] for row in await execute(service, kept)] == [last - 1, last]

@@ -12,12 +12,10 @@ from structlog.testing import capture_logs
 
 from app.db.sql import Sql
 from app.events.webhooks import store
-from app.events.webhooks.retries import WINDOW, pause_before_retry
 from app.outbound.http import parse_retry_after
 from app.schemas import answers
 from tests.support.calls import ok
-from tests.support.inprocess import create, ended, events, execute
-from tests.support.processes import Deployment
+from tests.support.inprocess import create, ended, events
 from tests.support.receiver import SECRET, Receiver
 from tests.support.waiting import eventually, wait_for
 
@@ -36,6 +34,7 @@ def start(migrated, open_on, database_url, receiver, run):
 
 
 async def undelivered(service, status=None):
+    await service.sequencer.catch_up()
     return [each for each, _ in await store.list_deliveries(service.database, status, (0, ""), 99)]
 
 
@@ -182,41 +181,9 @@ async def test_a_urls_secrets_reach_no_log_and_no_list(start):
         service = await start(f"http://shop:hunter2@127.0.0.1:{Receiver().port}/hook?token=hunter2")
         await create(service, "a", expires_in=HOUR)
         [delivery] = await eventually(lambda: undelivered(service, "retrying"))
-        await eventually(lambda: any("receiver" in line for line in logs))
+        await eventually(lambda: any(line["event"] == "a call failed" for line in logs))
     assert delivery.last_error == "cannot connect: Connection refused"
     assert "hunter2" not in f"{logs} {delivery}"
-
-
-@pytest.mark.slow
-async def test_after_three_days_a_delivery_is_listed_and_can_be_replayed(
-    open_on, database_url, receiver, tmp_path
-):
-    receiver.answer = lambda received: web.Response(status=503)
-    hooks = {"webhook_urls": receiver.url, "webhook_secrets": SECRET}
-    with Deployment(tmp_path, database_url, None, timer="heap", **hooks) as deployment:
-        client = deployment.serve().client
-
-        def listed(**query):
-            return ok(client.get("/v1/deliveries", params=query))
-
-        orders = [{"id": id_, "amount": 1, "currency": "USD"} for id_ in "abc"]
-        ok(client.post("/v1/orders/batch", json={"orders": orders}))
-        wait_for(lambda: len(listed(status="retrying")["data"]) == 3)
-        aging = "UPDATE deliveries SET queued_at = queued_at - :ms"
-        await execute(await open_on(database_url), aging, ms=WINDOW)
-        wait_for(lambda: len(listed(status="failed")["data"]) == 3)
-
-        page = listed(status="failed", limit=2)
-        failed = page["data"] + listed(status="failed", after=page["next_cursor"])["data"]
-        assert [(d["order_id"], d["last_error"], d["next_try_at"]) for d in failed] == [
-            (id_, "HTTP 503", None) for id_ in "abc"
-        ]
-        receiver.answer, receiver.received = lambda received: None, []
-        assert ok(client.post(f"/v1/deliveries/{failed[0]['id']}/replay")) == {"replayed": 1}
-        assert ok(client.post("/v1/deliveries/replay")) == {"replayed": 2}
-        wait_for(lambda: not listed()["data"])
-        assert {each.body["id"] for each in receiver.received} == {d["event_id"] for d in failed}
-        assert client.post(f"/v1/deliveries/{failed[0]['id']}/replay").status_code == 404
 
 
 def test_what_a_removed_receiver_never_got_stays_in_sight_until_it_is_discarded(deployment):
@@ -233,20 +200,6 @@ def test_what_a_removed_receiver_never_got_stays_in_sight_until_it_is_discarded(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-async def test_a_receiver_that_takes_16_s_gets_the_event_once(start, receiver):
-    receiver.answer = lambda received: asyncio.sleep(16)
-    service = await start()
-    await create(service, "a", expires_in=HOUR)
-
-    async def is_delivered():
-        return receiver.received and not await undelivered(service)
-
-    await eventually(is_delivered, 30)
-    assert len(receiver.received) == 1
-
-
-@pytest.mark.slow
 def test_what_a_killed_worker_was_delivering_is_taken_up_within_20_s(deployment, receiver):
     hooks = {"webhook_urls": receiver.url, "webhook_secrets": SECRET}
     receiver.answer = hang
@@ -258,19 +211,6 @@ def test_what_a_killed_worker_was_delivering_is_taken_up_within_20_s(deployment,
     deployment.worker(**hooks)
     first, second = wait_for(lambda: len(receiver.received) == 2 and receiver.received, 25)
     assert (second.raw, second.at - first.at < 20) == (first.raw, True)
-
-
-def test_retries_start_at_a_second_back_off_with_jitter_and_last_three_days():
-    age, pauses = 0, []
-    while (pause := pause_before_retry(len(pauses) + 1, age)) is not None:
-        pauses.append(pause)
-        age += pause
-    assert 1000 <= pauses[0] <= 1250
-    assert pauses[:12] == sorted(pauses[:12])
-    assert max(pauses) <= 1.25 * HOUR
-    assert age == 72 * HOUR
-    assert len({pause_before_retry(10, 0) for _ in range(20)}) > 1
-    assert pause_before_retry(1, 0, asked=10**12) == WINDOW
 
 
 def test_retry_after_is_seconds_or_a_date_or_ignored():

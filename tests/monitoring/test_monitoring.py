@@ -121,11 +121,13 @@ async def test_each_trouble_gets_a_warning(open_on, database_url, receiver, run)
         ("installation", "created"),
     ]:
         await execute(service, f"UPDATE {table} SET {time}_at = {time}_at - {2 * DAY}")
-    await service.schedule.back_off("a", "broken")
+    await service.schedule.back_off("a", ValueError("broken"))
     ageing = {"refunds_ageing", "webhooks_stuck", "sweep_missed", "audit_missed", "orders_failing"}
     assert await codes(timer_up=False) == ageing | {"timer_down"}
 
-    await run(*(loop for loop in service.worker_loops() if loop.name.startswith("dispatcher")))
+    await run(
+        *(loop for loop in service.worker_loops() if loop.name in ("dispatcher", "deliveries"))
+    )
     await eventually(lambda: len(receiver.received) >= 3)
     assert "webhooks_stuck" in await codes()
     await execute(service, f"UPDATE deliveries SET queued_at = queued_at - {3 * DAY}")

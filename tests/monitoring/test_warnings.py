@@ -6,7 +6,6 @@ import pytest
 from aiohttp import web
 
 from app.db.base import DatabaseDown
-from app.outbound.circuit import Circuit
 from app.db.incidents import count_incidents
 from app.events.webhooks.receivers import parse_receiver
 from app.integrations.brokers.base import BrokerDown
@@ -18,10 +17,9 @@ from app.monitoring.disk import DiskWatch, WatchedDatabase
 from app.monitoring.facts import read_facts
 from app.monitoring.heartbeat import Heartbeat
 from app.monitoring.warnings import WARNINGS, concerns
-from app.orders.models import Deadline, Money, ReminderDraft
+from app.orders.models import Deadline, Money
 from app.orders.pause import pause, resume
-from app.orders.rules.terms import with_terms
-from app.orders.store import gates, lookups
+from app.orders.store import lookups
 from app.tools.doctor import examine
 from tests.monitoring.test_monitoring import metrics, stats
 from tests.support import calls
@@ -36,7 +34,7 @@ one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True
 
 async def warned(service):
     """Return each warning's message by its code. These tests need not run a heartbeat."""
-    facts = await read_facts(service.database, 0, service.receivers)
+    facts = await read_facts(service.database, HOUR, service.receivers)
     return {c.code: c.message for c in concerns(facts, True) if c.code != "no_workers"}
 
 
@@ -45,6 +43,14 @@ async def until_warned(service, code, words):
         return words in (await warned(service)).get(code, "")
 
     await eventually(is_warned)
+
+
+async def fail(service, name, cause):
+    values = ":name, now_ms() - 5000, now_ms(), now_ms(), 0, :cause"
+    columns = "name, opened_at, failed_at, probe_at, probes, cause"
+    await execute(
+        service, f"INSERT INTO circuits ({columns}) VALUES ({values})", name=name, cause=cause
+    )
 
 
 async def examined(service):
@@ -92,7 +98,7 @@ async def test_a_hook_that_fails_or_leaves_orders_out_is_named_with_the_cause(
     receiver.answer = lambda _: web.json_response({"orders": []})
     await until_warned(service, "confirm_failing", "order a was left out")
     receiver.answer = lambda _: web.json_response({"orders": [{"id": "a", "status": "unpaid"}]})
-    await execute(service, "UPDATE confirmations SET ask_at = 0")
+    await execute(service, "UPDATE timeouts SET next_at = 0")
     await ended(service, "a")
 
     async def is_clear():
@@ -107,14 +113,14 @@ async def test_orders_that_nobody_asks_about_are_a_warning_but_not_in_a_pause(ho
     await past(service, order.expires_at)
     await service.expiry.check(["a"], by="timer")
     assert await warned(service) == {}
-    await execute(service, f"UPDATE confirmations SET ask_at = ask_at - {10_000}")
+    await execute(service, f"UPDATE timeouts SET next_at = next_at - {10_000}")
     assert "No worker is asking" in (await warned(service))["confirm_failing"]
     assert (await examined(service))["confirm hook"].status == "failed"
 
-    await gates.announce_hook(service.database)
+    await Heartbeat(service.database, "worker", {}, parties=service.parties).run_once()
     assert await warned(service) == {}
     assert (await examined(service))["confirm hook"].status == "ok"
-    await execute(service, f"UPDATE confirmations SET ask_at = ask_at - {MINUTE}")
+    await execute(service, f"UPDATE timeouts SET next_at = next_at - {MINUTE}")
     assert "behind" in (await warned(service))["confirm_failing"]
     await pause(service.database, Deadline(HOUR), None)
     assert (await warned(service)).keys() == {"paused"}
@@ -136,8 +142,7 @@ async def test_an_order_that_ended_unconfirmed_is_a_warning_for_a_day(hooked, ru
 @one_database
 async def test_a_hook_that_is_down_is_a_warning_only_while_an_order_waits_for_it(hooked):
     service = await hooked()
-    await gates.announce_hook(service.database)
-    await Circuit(service.database, "confirm").open("HTTP 502")
+    await fail(service, "shop:confirm_hook", "HTTP 502")
     [order] = await create(service, "a", expires_in=1)
     await past(service, order.expires_at)
     await service.expiry.check(["a"], by="timer")
@@ -147,7 +152,7 @@ async def test_a_hook_that_is_down_is_a_warning_only_while_an_order_waits_for_it
 
 
 async def test_a_failing_provider_is_named_with_its_cause_for_15_minutes(service):
-    await Circuit(service.database, "provider:stripe").open("HTTP 401")
+    await fail(service, "provider:stripe", "HTTP 401")
     message = (await warned(service))["provider_failing"]
     assert "stripe" in message
     assert "HTTP 401" in message
@@ -158,9 +163,11 @@ async def test_a_failing_provider_is_named_with_its_cause_for_15_minutes(service
 async def test_calls_that_are_queued_far_behind_are_a_warning(service):
     await create(service, "a")
     await service.attempt_service.open("a", "bank", "checkout")
-    await execute(service, f"UPDATE attempts SET call_at = now_ms() - {MINUTE}")
+    await execute(service, "UPDATE orders SET expires_at = created_at, check_at = created_at")
+    await service.expiry.check(["a"], by="timer")
+    await execute(service, f"UPDATE closes SET next_at = now_ms() - {MINUTE}")
     assert await warned(service) == {}
-    await execute(service, f"UPDATE attempts SET call_at = now_ms() - {6 * MINUTE}")
+    await execute(service, f"UPDATE closes SET next_at = now_ms() - {6 * MINUTE}")
     assert "bank are 6 minutes behind" in (await warned(service))["provider_failing"]
 
 
@@ -191,41 +198,26 @@ async def test_a_receiver_that_is_gone_and_a_hook_that_is_off_raise_no_warning(
     url = "https://user:hunter2@shop.example:8443/token-in-path?key=1"
     before = await open_on(database_url, webhook_urls=[url], webhook_secrets=[SECRET])
     id_ = parse_receiver(url).id
-    for name in (f"receiver:{id_}", "confirm"):
-        await Circuit(before.database, name).open("HTTP 502")
-    await Heartbeat(before.database, "worker", {}).run_once()
+    for name in (f"receiver:{id_}", "shop:confirm_hook"):
+        await fail(before, name, "HTTP 502")
+    await Heartbeat(before.database, "worker", {}, parties=[id_]).run_once()
     after = await open_on(database_url)
     [message] = (await warned(after)).values()
     assert message.startswith(f"Receiver {id_} at https://shop.example:8443 has")
-    await execute(after, f"UPDATE receivers SET seen_at = seen_at - {HOUR}")
+    await execute(after, "UPDATE processes SET running = false")
+    await Heartbeat(after.database, "worker", {}).run_once()
     assert await warned(after) == {}
     assert (await warned(before)).keys() == {"receiver_down"}
 
 
 @one_database
-async def test_a_worker_of_0_1_0_is_a_warning_beside_a_gate(service):
+@pytest.mark.parametrize("schema", ["NULL", "'0004'"])
+async def test_a_worker_of_an_older_release_is_a_warning(service, schema):
+    await Heartbeat(service.database, "api", {}).run_once()
+    await execute(service, f"UPDATE processes SET schema_version = {schema}")
     await Heartbeat(service.database, "worker", {}).run_once()
-    await pause(service.database, Deadline(HOUR), None)
-    assert "old_worker" not in await warned(service)
-    await execute(service, "UPDATE processes SET schema_version = NULL")
-    assert (await examined(service))["old_worker"].status == "failed"
-    await resume(service.database)
     assert await warned(service) == {}
-    await gates.announce_hook(service.database)
-    assert "0.1.0" in (await warned(service))["old_worker"]
-
-
-@pytest.mark.parametrize("role", ["api", "worker"])
-async def test_a_process_of_0_1_0_is_a_warning_beside_reminders_or_changed_terms(service, role):
-    await Heartbeat(service.database, role, {}).run_once()
-    await create(service, "A-1")
-    await service.reminder_service.put("A-1", ReminderDraft("receipt", "after_paid", DAY))
-    assert await warned(service) == {}
-    await execute(service, "UPDATE processes SET schema_version = NULL")
-    assert "know no reminders" in (await warned(service))["old_worker"]
-    await service.reminder_service.drop("A-1", "receipt")
-    assert await warned(service) == {}
-    await service.ledger.apply("A-1", lambda start: with_terms(start, {"amount": 5}))
+    await execute(service, f"UPDATE processes SET schema_version = {schema}")
     assert (await examined(service))["old_worker"].status == "failed"
 
 

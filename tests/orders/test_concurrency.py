@@ -47,13 +47,13 @@ async def test_a_frozen_transaction_delays_only_its_own_order_and_not_for_long(o
 async def test_a_slow_transactions_event_is_not_skipped(on_postgres):
     service = on_postgres
     await create(service, "slow", "quick", expires_in=60_000)
-    _, cursor = await service.feed.read(None, 10)
+    _, cursor = await service.feed.read_page(None, 10)
     async with service.database.transaction() as session:
         start = await changes.lock(session, "slow")
         await changes.save(session, [lifecycle.cancel_on_request(start, None)])
         await service.ledger.apply("quick", lambda start: lifecycle.cancel_on_request(start, None))
-        first, cursor = await service.feed.read(cursor, 10)
-    second, _ = await service.feed.read(cursor, 10)
+        first, cursor = await service.feed.read_page(cursor, 10)
+    second, _ = await service.feed.read_page(cursor, 10)
     assert [[event.order.id for event in page] for page in (first, second)] == [["quick"], ["slow"]]
 
 
@@ -111,7 +111,7 @@ async def test_orders_with_money_are_loaded_a_few_at_a_time_and_all_end(service,
         return await lock_if_free(session, some, holds)
 
     monkeypatch.setattr(changes, "lock_if_free", counting)
-    monkeypatch.setattr("app.orders.expiry.LOADED_AT_ONCE", 2)
+    monkeypatch.setattr("app.kit.group_commit.LARGEST_GROUP", 2)
     checked = await service.expiry.check(ids, by="timer")
     assert (sorted(checked.cancelled), checked.again, loaded) == (ids, {}, [2, 2, 1])
 

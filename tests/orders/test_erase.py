@@ -53,7 +53,7 @@ async def test_erased_text_is_in_no_answer_event_webhook_or_table(
         assert "Ada" not in str(
             [tuple(row) for row in await execute(service, f"SELECT * FROM {table}")]
         )
-    assert (await audit(service.database, 0)).breaches == []
+    assert (await audit(service.database)).breaches == []
 
 
 @pytest.mark.parametrize("keyed", [False, True])

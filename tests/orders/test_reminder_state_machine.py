@@ -10,8 +10,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from app.orders.errors import Invalid, Refused
 from app.orders.models import Change, Deadline, Gates, Money, Order, ReminderDraft, Update
-from app.orders.rules import lifecycle, payments, reminders, timeout, updates
-from tests.support.order_model import DEADLINE, GRACE, HOLDS, PRICE
+from app.orders.rules import lifecycle, payments, reminders, updates
+from tests.support.order_model import DEADLINE, HOLDS, PRICE
 
 NAMES = st.sampled_from("ab")
 
@@ -141,7 +141,8 @@ class RemindedOrder(RuleBasedStateMachine):
     @rule(in_bulk=st.booleans())
     def the_deadline_is_checked(self, in_bulk):
         """A bulk timeout writes the order alone."""
-        change = timeout.expire_if_overdue(self.start(), GRACE)
+        start = self.start()
+        change = lifecycle.cancel(start, "timeout") if start.is_due else start
         self.save(Change(self.now, change.order) if in_bulk else change)
 
     @invariant()

@@ -66,4 +66,4 @@ async def test_each_kind_fires_once_by_its_timer(
     ids = sorted(event.order.id for event in told)
     assert ids == ["before-the-start", "nudged", "paid", "replaced", "shortened"]
     assert all(event.reminder.fired_at >= event.reminder.due_at for event in told)
-    assert (await audit(service.database, 0)).breaches == []
+    assert (await audit(service.database)).breaches == []

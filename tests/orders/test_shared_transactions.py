@@ -7,9 +7,8 @@ from app.api.server.database_slots import TURN_SECONDS, LimitedDatabase
 from app.orders.ledger import CONNECTIONS_FOR_LOOPS, Ledger
 from app.orders.rules import lifecycle
 from app.orders.store import changes, lookups
-from app.providers.base import Closer
-from app.providers.closing import Closing
-from tests.support.inprocess import create, ended, execute, listed
+from app.timeouts.waits import Waits
+from tests.support.inprocess import create, execute, listed
 from tests.support.waiting import eventually
 
 IDS = [f"order-{n}" for n in range(100)]
@@ -41,27 +40,6 @@ async def test_one_checkout_sent_for_many_orders_at_once_goes_to_one(service):
     assert sum(order.open_attempts for order in await listed(service, lookups.orders)) == 2
 
 
-async def test_calls_are_leased_together_and_their_results_are_written_together(service):
-    class ClosesAllAtOnce(Closer):
-        barrier = asyncio.Barrier(len(IDS))
-
-        async def close(self, http, order, attempt):
-            await self.barrier.wait()
-            return "closed"
-
-    await create(service, *IDS, expires_in=60_000)
-    await open_attempts(service, IDS)
-    await execute(service, "UPDATE orders SET expires_at = created_at, check_at = created_at")
-    await service.expiry.check(IDS, "timer")
-
-    closing = Closing(service.ledger, service.attempt_service, {}, ClosesAllAtOnce())
-    await closing.run_once()
-    assert {order.attempts_unverified for order in await ended(service, *IDS)} == {False}
-    await closing.finish()
-    sizes = await execute(service, "SELECT size FROM event_batches WHERE type = 'order.cancelled'")
-    assert max(row[0] for row in sizes) >= len(IDS) // 2
-
-
 async def test_a_loop_that_waits_for_locked_orders_leaves_connections_for_the_rest(
     migrated, open_on, postgres_url
 ):
@@ -85,7 +63,8 @@ async def test_a_loop_that_waits_for_locked_orders_leaves_connections_for_the_re
 
 async def test_a_loop_does_not_wait_behind_requests_that_have_no_turn_at_the_database(service):
     await create(service, "a", "b", "c", expires_in=60_000)
-    ledger = Ledger(LimitedDatabase(service.database), service.timers, service.ledger.holds)
+    holds = service.ledger.holds
+    ledger = Ledger(LimitedDatabase(service.database), service.timers, holds, Waits(holds))
     slots, requests = asyncio.Semaphore(0), []
 
     def cancel(start):

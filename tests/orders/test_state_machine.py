@@ -12,13 +12,16 @@ from app.orders.models import (
     Change,
     Deadline,
     Gates,
+    Heard,
     Money,
     Order,
     PaymentName,
     Update,
 )
-from app.orders.rules import attempts, lifecycle, payments, refunds, timeout, updates
-from tests.support.order_model import DEADLINE, GRACE, HOLDS, LONGEST, PRICE, Model
+from app.orders.rules import attempts, lifecycle, payments, refunds, updates
+from app.timeouts import states, steps
+from app.timeouts.waits import needs_a_step
+from tests.support.order_model import DEADLINE, HOLDS, LONGEST, PRICE, Model
 
 
 class OneOrder(RuleBasedStateMachine):
@@ -27,7 +30,7 @@ class OneOrder(RuleBasedStateMachine):
         self.now, self.model = 0, Model()
         self.order = Order(1, "a", PRICE, "USD", None, "{}", None, 0, DEADLINE, DEADLINE)
         self.payments, self.refunds, self.attempts, self.events = [], {}, {}, []
-        self.waits_for_shop, self.asked_at = False, None
+        self.wait, self.closes, self.asked_at = None, {}, None
 
     def apply(self, rule_, *arguments):
         """Do what the ledger does, in memory."""
@@ -36,8 +39,11 @@ class OneOrder(RuleBasedStateMachine):
         gates = Gates(pause_ends=self.model.pause_ends, confirms=self.model.hook)
         start = Change(self.now, self.order, partials, tuple(self.open_attempts), gates=gates)
         change = rule_(start, *arguments)
+        if needs_a_step(start, change):
+            case = steps.advance(steps.Case(change, self.wait, self.closes), HOLDS)
+            change, self.wait, self.closes = case
         assert change.order.version == self.order.version + bool(change.events)
-        untold = {"check_at": None, "open_attempts": 0}
+        untold = {"check_at": None, "open_attempts": 0, "held_by": None}
         assert change.events or replace(change.order, **untold) == replace(self.order, **untold)
         self.attempts |= {attempt.id: attempt for attempt in change.attempts}
         if pending and change.order.cancel_reason == "timeout":
@@ -46,7 +52,6 @@ class OneOrder(RuleBasedStateMachine):
             past = change.past_terms
             assert (past.amount, past.until_version) == (self.order.amount, change.order.version)
         self.order = change.order
-        self.waits_for_shop = self.waits_for_shop if change.ask_shop is None else change.ask_shop
         self.payments += [change.payment] if change.payment else []
         self.refunds |= {refund.payment_id: refund for refund in change.refunds}
         self.events += [type_ for type_, _ in change.events]
@@ -54,7 +59,8 @@ class OneOrder(RuleBasedStateMachine):
 
     def check_that_it_was_not_blind(self, order):
         assert self.now >= self.model.pause_ends, "timed out during a pause"
-        assert order.attempts_unverified or not order.open_attempts, "a provider was not asked"
+        words = {attempt.last_word for attempt in self.open_attempts}
+        assert order.overruled_by or words <= {"open", "not_begun"}, "a provider had not answered"
         if self.model.hook:
             assert order.confirmed_unpaid != order.unconfirmed, "the shop was not asked"
 
@@ -68,16 +74,24 @@ class OneOrder(RuleBasedStateMachine):
         if ms or self.now < self.model.pause_ends:
             self.model.pause_ends = self.now + ms
 
-    @precondition(lambda self: self.waits_for_shop)
+    def hear(self, attempt_id, said, asked_at):
+        self.apply(lambda start: replace(start, heard=Heard(attempt_id, said, asked_at, 1)))
+
+    @precondition(lambda self: self.wait and self.wait.next_at is not None)
     @rule()
     def the_shop_is_asked(self):
-        self.asked_at = self.now
+        self.wait, self.asked_at = replace(self.wait, leased_by=1), self.now
 
-    @precondition(lambda self: self.asked_at is not None)
-    @rule(answered=st.booleans())
-    def the_shop_says_unpaid_or_its_time_runs_out(self, answered):
-        self.apply(timeout.expire_after_asking, GRACE, self.asked_at, answered)
-        self.model.hear_shop(self.now, self.asked_at, answered)
+    @precondition(lambda self: self.wait and self.wait.leased_by)
+    @rule(said=st.sampled_from(["unpaid", "wait", "none"]))
+    def the_shop_answers(self, said):
+        self.hear(None, said, self.asked_at)
+        self.model.look(self.now, self.asked_at if said == "unpaid" else None)
+
+    @rule()
+    def release(self):
+        self.apply(lambda start: replace(start, cause="release") if start.is_due else start)
+        self.model.release(self.now)
 
     def refused(self, code, rule_, *arguments):
         with pytest.raises(Refused) as refusal:
@@ -105,18 +119,27 @@ class OneOrder(RuleBasedStateMachine):
             self.model.open[name] = None
 
     @precondition(lambda self: self.open_attempts)
-    @rule(data=st.data(), answer=st.sampled_from(["open", "closed", "paid"]))
-    def a_provider_answers(self, data, answer):
+    @rule(data=st.data(), status=st.sampled_from(["closed", "paid"]))
+    def a_checkout_ends(self, data, status):
         attempt = data.draw(st.sampled_from(self.open_attempts))
-        if answer == "open":
-            self.apply(attempts.note_still_open, attempt, GRACE, True)
-            if self.model.status != "pending" or not self.model.is_running(self.now):
-                self.model.open[attempt.id] = self.now
-        else:
-            if answer == "paid":
-                self.report(PRICE, "USD", None)
-            self.apply(attempts.finish, attempt, answer, GRACE)
-            del self.model.open[attempt.id]
+        if status == "paid":
+            self.report(PRICE, "USD", None)
+        self.apply(attempts.finish, self.attempts[attempt.id], status)
+        del self.model.open[attempt.id]
+        self.model.look(self.now)
+
+    @precondition(lambda self: self.closes)
+    @rule(data=st.data(), said=st.sampled_from(["open", "not_begun", "processing", "none"]))
+    def a_provider_answers(self, data, said):
+        self.answer_about(data.draw(st.sampled_from(sorted(self.closes))), said)
+
+    def answer_about(self, name, said):
+        self.closes[name] = replace(self.closes[name], leased_by=1)
+        self.hear(name, said, self.now)
+        self.model.open[name] = (said, self.now)
+        if said != "none":
+            self.model.processing -= {name}
+            self.model.processing |= {name} if said == "processing" else set()
         self.model.look(self.now)
 
     @rule(ms=st.integers(1, 12))
@@ -125,7 +148,7 @@ class OneOrder(RuleBasedStateMachine):
 
     @rule()
     def a_timer_fires(self):
-        self.apply(timeout.expire_if_overdue, HOLDS.grace)
+        self.apply(lambda start: replace(start, cause="timer"))
         self.model.look(self.now)
 
     @rule(ms=st.integers(-1, 35))
@@ -133,7 +156,7 @@ class OneOrder(RuleBasedStateMachine):
         extension = (lifecycle.extend, Deadline(expires_in=ms), HOLDS)
         if self.model.status != "pending":
             self.refused("order_closed", *extension)
-        elif not self.model.is_running(self.now):
+        elif not (self.model.held or self.model.is_running(self.now)):
             self.refused("deadline_passed", *extension)
         elif ms <= 0 or self.now + ms > LONGEST:
             with pytest.raises(Invalid):
@@ -141,6 +164,7 @@ class OneOrder(RuleBasedStateMachine):
         else:
             self.apply(*extension)
             self.model.deadline = max(self.model.deadline, self.now + ms)
+            self.model.held = False
 
     @rule(
         price=st.none() | st.integers(0, 14),
@@ -165,7 +189,7 @@ class OneOrder(RuleBasedStateMachine):
             model.change(price, min(deadline, model.deadline) if ms == 0 else deadline)
             is_new = (model.price, model.deadline) != (before.amount, before.expires_at)
             assert self.apply(*changing).events.count(("order.updated", None)) == is_new
-            if ms == 0:
+            if ms == 0 or model.held:
                 model.look(self.now)
 
     @precondition(lambda self: self.model.kept)
@@ -224,12 +248,13 @@ class OneOrder(RuleBasedStateMachine):
             model.unverified,
         )
         assert order.unconfirmed == model.unconfirmed
-        if model.status != "pending":
-            assert order.check_at is None
-            assert not self.waits_for_shop
-        elif order.check_at != model.deadline:
-            assert model.open or self.waits_for_shop
-            assert self.now >= model.deadline
+        is_held = model.held and model.status == "pending"
+        assert (order.is_held, self.wait is not None) == (is_held, is_held)
+        if is_held:
+            assert self.closes or self.wait.next_at is not None, "it waits for no call"
+            assert self.closes.keys() == model.open.keys()
+        else:
+            assert order.check_at == (model.deadline if model.status == "pending" else None)
         if order.cancel_reason == "timeout":
             assert order.cancelled_at >= order.expires_at
 
@@ -263,18 +288,12 @@ TestOneOrder.settings = settings(
 )
 
 
-@pytest.mark.parametrize(
-    ("blind_to", "complaint"),
-    [({"pause_ends": 0}, "during a pause"), ({"confirms": False}, "shop was not asked")],
-)
-def test_the_machine_catches_a_rule_that_skips_a_gate(monkeypatch, blind_to, complaint):
-    def blind(change, grace):
-        return sound(replace(change, gates=replace(change.gates, **blind_to)), grace)
-
-    sound, machine = timeout.expire_if_overdue, OneOrder()
-    monkeypatch.setattr(timeout, "expire_if_overdue", blind)
-    machine.set_up(hook="confirms" in blind_to)
+def test_the_machine_catches_a_rule_that_gives_up_on_a_silent_provider(monkeypatch):
+    monkeypatch.setattr(states, "judge", lambda word, _: "flag" if word.said else "hold")
+    machine = OneOrder()
+    machine.set_up(hook=False)
+    machine.open_a_checkout()
     machine.time_passes(DEADLINE)
-    machine.pause_or_resume(5 if "pause_ends" in blind_to else 0)
-    with pytest.raises(AssertionError, match=complaint):
-        machine.a_timer_fires()
+    machine.a_timer_fires()
+    with pytest.raises(AssertionError, match="had not answered"):
+        machine.answer_about("att_0", "none")

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 PROSE = {"description", "summary", "title", "examples", "example", "info", "tags"}
 # Null only in `payment.dismissed`, an event type that older programs are told to ignore.
-NOW_NULLABLE = [
+NULLABLE_AFTER_0_1_0 = [
     "/openapi/components/schemas/Delivery/properties/order_id/type",
     "/openapi/components/schemas/EventData/properties/order/$ref",
 ]
@@ -59,13 +59,18 @@ def observe(source, directory):
 
 
 @pytest.fixture(scope="module")
-def described(release):
-    return describe(release), describe(ROOT)
+def today(tmp_path_factory):
+    return describe(ROOT), observe(ROOT, tmp_path_factory.mktemp("served"))
 
 
 @pytest.fixture(scope="module")
-def observed(release, tmp_path_factory):
-    return [observe(source, tmp_path_factory.mktemp("served")) for source in (release, ROOT)]
+def described(release, today):
+    return describe(release), today[0]
+
+
+@pytest.fixture(scope="module")
+def observed(release, today, tmp_path_factory):
+    return observe(release, tmp_path_factory.mktemp("served")), today[1]
 
 
 def lost(old, new, path=""):
@@ -101,10 +106,11 @@ def test_every_command_flag_and_setting_is_there_and_no_new_one_is_required(desc
         assert [name for name, required in now.items() if required and not before.get(name)] == []
 
 
-def test_every_route_field_code_page_and_metric_is_there(observed):
+def test_every_route_field_code_page_and_metric_is_there(version, observed):
     old, new = observed
     assert "orderclock_timeouts_total by" in old["labels"]
-    assert sorted(each.partition(":")[0] for each in lost(old, new)) == NOW_NULLABLE
+    excused = NULLABLE_AFTER_0_1_0 if version == "0.1.0" else []
+    assert sorted(each.partition(":")[0] for each in lost(old, new)) == excused
 
 
 def test_no_request_needs_more_than_it_did(observed):

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 
 from tests.support import calls
-from tests.support.calls import create, ended, listed, ok, pages
-from tests.support.fake_provider import FakeProvider
+from tests.support.calls import TERMS, create, ended, listed, ok, pages
+from tests.support.fake_provider import Faults
 from tests.support.processes import Deployment
 from tests.support.receiver import SECRET
 from tests.support.waiting import wait_for
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 LISTS = ("orders", "payments", "refunds", "events", "deliveries")
 
 
-def store_every_kind(client, fake):
+def store_every_kind(client, fake, version):
     """Each order's id says what has become of it."""
 
     def order(id_, **fields):
@@ -46,11 +46,48 @@ def store_every_kind(client, fake):
     assert ended(client, {"id": "unverified"})["attempts_unverified"]
     fake.pay(fake.open("stripe", "no-such-order", 500, "USD").reference)
     wait_for(lambda: listed(client, "/v1/payments", outcome="unmatched"))
+    if version != "0.1.0":
+        fake.pay(fake.open("stripe", "nor-this-order", 700, "USD").reference)
+        [stray] = wait_for(lambda: listed(client, "/v1/payments", outcome="unmatched")[1:])
+        ok(client.post(f"/v1/payments/{stray['id']}/dismiss", json={"note": "A test"}))
     return ok(keyed_create(client), 201)
 
 
+def leave_waiting(client, fake, shop, has_hook):
+    """Have orders wait at the gates. Return the reason for each, and how it must end."""
+    fake.api_faults, shop.is_down = Faults(error=1), True
+    fake.send_callbacks_to()
+    waiting = {"asking-paid": ("attempts", "paid"), "asking-unpaid": ("attempts", "cancelled")}
+    for id_, (_, ending) in waiting.items():
+        checkout = fake.open("stripe", create(client, id=id_, expires_in=1)["id"], 1000, "USD")
+        attempt = {"provider": "stripe", "reference": checkout.reference}
+        ok(client.post(f"/v1/orders/{id_}/attempts", json=attempt), 201)
+        if ending == "paid":
+            fake.pay(checkout.reference)
+    if has_hook:
+        waiting |= {
+            "shop-paid": ("confirm_hook", "paid"),
+            "shop-unpaid": ("confirm_hook", "cancelled"),
+        }
+        shop.says["shop-paid"] = {"status": "paid", "provider": "till", "reference": "7", **TERMS}
+        create(client, id="shop-paid", expires_in=0.01)
+        create(client, id="shop-unpaid", expires_in=0.01)
+    wait_for(lambda: len({reference for _, reference in fake.calls}) == 2)
+    wait_for(lambda: shop.asked or not has_hook)
+    return waiting
+
+
+def check_still_waiting(client, waiting):
+    held = {
+        each["order"]["id"]: each["order"]["held_by"] for each in listed(client, "/v1/held-orders")
+    }
+    assert {id_: held.get(id_) for id_ in waiting} == {
+        id_: why for id_, (why, _) in waiting.items()
+    }
+
+
 def keyed_create(client):
-    body = calls.TERMS | {"expires_in": "1h"}
+    body = TERMS | {"expires_in": "1h"}
     return client.post("/v1/orders", json=body, headers={"Idempotency-Key": "cart-7"})
 
 
@@ -92,56 +129,80 @@ def change_what_was_stored(client):
 
 
 def test_what_a_release_stored_opens_whole_and_carries_on(
-    release, database_url, redis_server, receiver, tmp_path
+    version, release, database_url, redis_server, receiver, fake, shop, tmp_path
 ):
     receiver.answer = lambda _: web.Response(status=400)
-    with FakeProvider() as fake:
-        servers = (tmp_path, database_url, redis_server.url)
-        settings = fake.settings("stripe") | {
-            "webhook_urls": receiver.url,
-            "webhook_secrets": SECRET,
-            "public_url": "https://clock.example",
-            "grace_seconds": 0,
-        }
-        with Deployment(*servers, release, **settings) as before:
-            assert before.run("migrate").returncode == 0
-            api, worker = before.api(), before.worker()
-            fake.send_callbacks_to(api.url)
-            keyed = store_every_kind(api.client, fake)
-            wait_for(fake.is_quiet)
-            wait_for(lambda: listed(api.client, "/v1/deliveries", status="retrying"))
-            worker.stop()
-            due = create(api.client, id="due", expires_in=1)
-            answers = {path: ok(api.client.get(path)) for path in requests_to_repeat(api.client)}
-            feed = listed(api.client, "/v1/events")
-            api.stop()
+    servers, has_hook = (tmp_path, database_url, redis_server.url), version != "0.1.0"
+    hook = {"confirm_url": shop.url} if has_hook else {}
+    settings = fake.settings("stripe") | {
+        "webhook_urls": receiver.url,
+        "webhook_secrets": SECRET,
+        "public_url": "https://clock.example",
+        "grace_seconds": 0,
+    }
+    with Deployment(*servers, release, **settings) as before:
+        assert before.run("migrate").returncode == 0
+        api, worker = before.api(), before.worker()
+        fake.send_callbacks_to(api.url)
+        keyed = store_every_kind(api.client, fake, version)
+        wait_for(fake.is_quiet)
+        wait_for(lambda: listed(api.client, "/v1/deliveries", status="retrying"))
+        worker.stop()
+        worker = before.worker(grace_seconds=3600, **hook)
+        waiting = leave_waiting(api.client, fake, shop, has_hook)
+        worker.stop()
+        due = calls.overdue(api.client, id="due")
+        answers = {path: ok(api.client.get(path)) for path in requests_to_repeat(api.client)}
+        feed = listed(api.client, "/v1/events")
+        delivery = listed(api.client, "/v1/deliveries", status="retrying")[-1]
+        api.stop()
+    assert any(event["type"] == "payment.dismissed" for event in feed) == (version != "0.1.0")
 
-        with Deployment(*servers, **settings) as today:
-            assert today.run("migrate").returncode == 0
-            client = today.api().client
-            for path, answer in answers.items():
-                assert as_released(ok(client.get(path)), answer) == as_released(answer, answer)
-            assert ok(keyed_create(client))["id"] == keyed["id"]
+    with Deployment(*servers, **settings, **hook) as today:
+        assert today.run("migrate").returncode == 0
+        client = today.api().client
+        for path, answer in answers.items():
+            assert as_released(ok(client.get(path)), answer) == as_released(answer, answer), path
+        assert ok(keyed_create(client))["id"] == keyed["id"]
+        check_still_waiting(client, waiting)
 
-            receiver.answer = lambda _: None
-            refused = len(receiver.received)
-            today.worker()
-            assert ended(client, due)["cancel_reason"] == "timeout"
+        assert ok(client.post(f"/v1/deliveries/{delivery['id']}/replay")) == {"replayed": 1}
+        assert delivery["id"] in [
+            d["id"] for d in listed(client, "/v1/deliveries", status="sending")
+        ]
+        again = {"status": "retrying", "receiver_id": delivery["receiver_id"]}
+        assert ok(client.post("/v1/deliveries/replay", json=again))["replayed"]
 
-            def accepted():
-                return {each.body["id"]: each.body for each in receiver.received[refused:]}
+        receiver.answer = lambda _: None
+        refused = len(receiver.received)
+        today.worker()
+        # The grace is over for each, and today's worker has had no answer either.
+        wait_for(lambda: all("order.held" in calls.event_types(client, {"id": i}) for i in waiting))
+        check_still_waiting(client, waiting)
+        fake.api_faults, shop.is_down = Faults(), False
+        for id_, (_, ending) in waiting.items():
+            order = ended(client, {"id": id_})
+            assert (order["status"], order["attempts_unverified"], order["unconfirmed"]) == (
+                ending,
+                False,
+                False,
+            )
+        assert ended(client, due)["cancel_reason"] == "timeout"
 
-            wait_for(lambda: all(event["id"] in accepted() for event in feed), 60)
-            assert [as_released(accepted()[event["id"]], event) for event in feed] == feed
-            receipt = ok(calls.report(client, {"id": "part-paid"}, amount=600), 201)
-            assert receipt["order"]["status"] == "paid"
+        def accepted():
+            return {each.body["id"]: each.body for each in receiver.received[refused:]}
 
-            ok(calls.update(client, {"id": "pending"}, amount=950))
-            told = listed(client, "/v1/events")
-            change_what_was_stored(client)
-            now_told = listed(client, "/v1/events")
-            assert len(now_told) > len(told) > len(feed)
-            assert now_told[: len(told)] == told
-            assert as_released(now_told[: len(feed)], feed) == feed
-            audit = today.run("audit", "--json")
-            assert (audit.returncode, json.loads(audit.stdout)["breaches"]) == (0, [])
+        wait_for(lambda: all(event["id"] in accepted() for event in feed), 60)
+        assert [as_released(accepted()[event["id"]], event) for event in feed] == feed
+        receipt = ok(calls.report(client, {"id": "part-paid"}, amount=600), 201)
+        assert receipt["order"]["status"] == "paid"
+
+        ok(calls.update(client, {"id": "pending"}, amount=950))
+        told = listed(client, "/v1/events")
+        change_what_was_stored(client)
+        now_told = listed(client, "/v1/events")
+        assert len(now_told) > len(told) > len(feed)
+        assert now_told[: len(told)] == told
+        assert as_released(now_told[: len(feed)], feed) == feed
+        audit = today.run("audit", "--json")
+        assert (audit.returncode, json.loads(audit.stdout)["breaches"]) == (0, [])

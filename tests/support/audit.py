@@ -49,6 +49,7 @@ class History:
     refused: set[PaymentName] = field(default_factory=set)
     unknown: set[PaymentName] = field(default_factory=set)
     attempts: dict[str, str] = field(default_factory=dict)  # order ids, by checkout
+    released: set[str] = field(default_factory=set)  # the orders that any release has named
     pauses: list[Span] = field(default_factory=list)  # each from its answer to its earliest end
     reminders: dict[tuple[str, str], Mapping[str, Any]] = field(default_factory=dict)  # as sent
     reminder_set_at: dict[tuple[str, str], datetime] = field(default_factory=dict)  # as answered

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from tests.support.audit import TICK, Breach, History, Promise, Span, grouped, timeouts
-from tests.support.records import Listing, Order, Payment
+from tests.support.records import Event, HeldOrder, Listing, Order, Payment
 
 Charge = tuple[str, str, str | None, int, str]  # a payment's name, order, amount and currency
 
@@ -110,27 +110,43 @@ def audit_paid_orders(ledger: Iterable[Charge], orders: Iterable[Order], flag: s
     ]
 
 
-def audit_flags(
-    history: History,
-    orders: Iterable[Order],
-    throttled: Collection[str],
-    first_asked: Mapping[str, datetime],
-) -> list[Breach]:
-    """Find flags that excuse nothing, in a run that is shorter than the longest wait.
+def audit_flags(history: History, orders: Iterable[Order]) -> list[Breach]:
+    """Find timeouts that went on with no answer, although no person had released them.
 
-    The confirm hook's time can't have run out, and a call that was throttled is no ask.
+    No limit may be set on the wait, and every provider must be one that can close a checkout.
     """
-    checkouts = grouped((order_id, name) for name, order_id in history.attempts.items())
-    findings = []
-    for order, ended in timeouts(orders):
-        if order.unconfirmed:
-            findings.append((order.id, "gave up on the confirm hook before its wait was over"))
-        findings += [
-            (order.id, f"gave up on {name} after only throttled calls")
-            for name in (checkouts.get(order.id, ()) if order.attempts_unverified else ())
-            if name in throttled and first_asked.get(name, ended + TICK) >= ended + TICK
-        ]
-    return [Breach(Promise.NEVER_BLIND, *finding) for finding in findings]
+    return [
+        Breach(Promise.NEVER_BLIND, order.id, f"gave up on {whom}, though nobody released it")
+        for order, _ in timeouts(orders)
+        for whom, is_flagged in (
+            ("its provider", order.attempts_unverified),
+            ("the confirm hook", order.unconfirmed),
+        )
+        if is_flagged and order.id not in history.released
+    ]
+
+
+def audit_holds(
+    reasons: Mapping[str, str], held: Iterable[HeldOrder], feed: Iterable[Event]
+) -> list[Breach]:
+    """Hold the list of held orders against why each of some has waited beyond the grace.
+
+    One that has ended is left to the other checks.
+    """
+    listed = {each.order.id: each.order.held_by for each in held}
+    stories = grouped((event.data.order.id, event.type) for event in feed if event.data.order)
+    breaches = []
+    for order_id, reason in reasons.items():
+        story = stories.get(order_id, [])
+        if "order.paid" in story or "order.cancelled" in story:
+            continue
+        if (given := listed.get(order_id)) != reason:
+            detail = f"waits for {reason}, but is listed as held by {given or 'nothing'}"
+            breaches.append(Breach(Promise.NEVER_FORGOTTEN, order_id, detail))
+        if (count := story.count("order.held")) != 1:
+            detail = f"waits for {reason}, and has {count} order.held events"
+            breaches.append(Breach(Promise.ALWAYS_TOLD, order_id, detail))
+    return breaches
 
 
 def audit_stock(

@@ -24,7 +24,7 @@ class Installation:
         self.client = self.service = None
         self._stack, self._database_url = stack, database_url
 
-    async def start(self, role="serve", stack=None, **settings):
+    async def start(self, role="serve", stack=None, without=(), **settings):
         """A process runs until the test ends, or until the `stack` that it is given is closed."""
         enter = (stack or self._stack).enter_async_context
         given = settings_for(self._database_url, api_keys=[API_KEY], timer="heap", **settings)
@@ -34,7 +34,9 @@ class Installation:
         parties = [*service.parties, *(each.id for each in service.receivers)]
         lateness = {"lateness": metrics.lateness.unreported}
         heartbeat = Heartbeat(service.database, role, lateness, parties=parties)
-        supervisor = await enter(running([*loops, heartbeat]))
+        supervisor = await enter(
+            running([each for each in (*loops, heartbeat) if each.name not in without])
+        )
         if self.client is None:
             client = httpx.AsyncClient(
                 transport=httpx.ASGITransport(api_app(service, supervisor)),
@@ -47,8 +49,8 @@ class Installation:
     async def get(self, path, **query):
         return ok(await self.client.get(f"/v1/{path}", params=query))
 
-    async def post(self, path, status=200, **body):
-        return ok(await self.client.post(f"/v1/{path}", json=body), status)
+    async def post(self, path, expected=200, /, **body):
+        return ok(await self.client.post(f"/v1/{path}", json=body), expected)
 
     async def listed(self, path, **query):
         return (await self.get(path, limit=1000, **query))["data"]

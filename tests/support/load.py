@@ -135,6 +135,13 @@ class Shop:
             self.history.attempts[reference] = order_id
         return answer
 
+    async def close_attempt(self, order_id: str, attempt_id: str) -> Answer:
+        return await self._post(f"/v1/orders/{order_id}/attempts/{attempt_id}/close", {})
+
+    async def release(self, order_ids: Sequence[str]) -> Answer:
+        self.history.released.update(order_ids)  # first, since the reply may be lost
+        return await self._post("/v1/releases", {"order_ids": order_ids})
+
     async def pause(self, seconds: float) -> Answer:
         self.history.pause_may_end(datetime.now(UTC))
         answer = await self._post("/v1/pause", {"expires_in": seconds})

@@ -16,31 +16,40 @@ class Model:
         self.owed = {}  # payment -> (amount, currency, reason)
         self.closed = {}  # payment -> whether its refund was settled or kept
         self.price = PRICE
-        self.open = {}  # checkout -> when its provider last said that it is still open
-        self.unverified = self.unconfirmed = self.hook = False
+        self.open = {}  # checkout -> what its provider last said, and when
+        self.processing = set()
+        self.unverified = self.unconfirmed = self.hook = self.held = False
         self.pause_ends = 0
 
     def due_at(self):
         return max(self.deadline, self.pause_ends)
 
-    def providers_asked_since(self, moment):
-        return all(asked is not None and asked >= moment for asked in self.open.values())
+    def lets_go(self, name):
+        said, at = self.open[name] or (None, 0)
+        since = {"not_begun": self.due_at(), "open": self.due_at() + GRACE}
+        return name not in self.processing and said in since and at >= since[said]
 
-    def look(self, now):
+    def look(self, now, unpaid_as_of=None):
         """Time out if overdue, once nobody is left to ask."""
-        if self.status != "pending" or now < self.due_at():
+        if self.status != "pending" or now < self.deadline:
+            self.held = False
             return
-        if self.providers_asked_since(self.due_at() + GRACE) and not self.hook:
+        is_confirmed = not self.hook or (unpaid_as_of is not None and unpaid_as_of >= self.due_at())
+        is_free = is_confirmed and all(map(self.lets_go, self.open))
+        if now < self.due_at():
+            self.held = self.held and not is_free
+        elif is_free:
             self.time_out()
+        else:
+            self.held = True
 
-    def hear_shop(self, now, asked_at, answered):
-        is_due = self.status == "pending" and now >= asked_at >= self.due_at()
-        if is_due and self.providers_asked_since(self.due_at()):
-            self.unconfirmed = not answered
+    def release(self, now):
+        if self.status == "pending" and now >= self.due_at():
+            self.unconfirmed = self.hook
             self.time_out()
 
     def time_out(self):
-        self.unverified = bool(self.open)
+        self.unverified = any(not self.lets_go(n) or self.open[n][0] == "open" for n in self.open)
         self.cancel("timeout")
 
     def is_running(self, now):
@@ -61,7 +70,7 @@ class Model:
         if price < sum(self.kept.values()):
             return "amount_below_received"
         if deadline not in (now, self.deadline):
-            if deadline > self.deadline and not self.is_running(now):
+            if deadline > self.deadline and not (self.held or self.is_running(now)):
                 return "deadline_passed"
             if not now < deadline <= LONGEST:
                 return "invalid"
@@ -82,7 +91,7 @@ class Model:
             outcome = reason = "wrong_currency"
         elif self.status == "paid":
             outcome = reason = "duplicate"
-        elif not (self.is_in_time(paid_at) or (self.hook and self.status == "pending")):
+        elif not (self.is_in_time(paid_at) or ((self.hook or self.held) and self.status == "pending")):
             if self.status == "pending":
                 self.cancel("timeout")
             in_time = self.reason == "timeout" and paid_at <= self.deadline

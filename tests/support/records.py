@@ -34,6 +34,17 @@ class Order(Struct, frozen=True, gc=False):
         return (self.cancelled_at - self.expires_at).total_seconds()
 
 
+class Waiting(Struct, frozen=True, gc=False):
+    """`held_by` is no part of `Order`, since it changes with no new version."""
+
+    id: str
+    held_by: str | None
+
+
+class HeldOrder(Struct, frozen=True, gc=False):
+    order: Waiting
+
+
 class Payment(Struct, frozen=True, gc=False):
     id: str
     order_id: str | None

@@ -13,6 +13,7 @@ RELEASES = {
     "0.1.0": "a7c75f0c5da365ca6957d64af700026175b12d32",
     "0.2.0": "183e8fc6336e2527bdc711c6e8e4565f8e3f497b",
 }
+LAST = [*RELEASES][-1]  # the only one that must run beside today's schema
 
 
 def installed(version: str) -> Path:

@@ -10,12 +10,23 @@ from tests.support.cross_checks import (
     audit_checkouts,
     audit_confirmations,
     audit_flags,
+    audit_holds,
     audit_lateness,
     audit_paid_orders,
     audit_reminders,
     audit_stock,
 )
-from tests.support.records import Event, EventData, FiredReminder, Listing, Order, Payment, Refund
+from tests.support.records import (
+    Event,
+    EventData,
+    FiredReminder,
+    HeldOrder,
+    Listing,
+    Order,
+    Payment,
+    Refund,
+    Waiting,
+)
 
 DEADLINE = datetime(2030, 1, 1, tzinfo=UTC)
 MS = timedelta(milliseconds=1)
@@ -253,18 +264,29 @@ def test_an_order_that_a_ledger_shows_paid_times_out_only_with_its_flag(order, a
     assert promises(audit_paid_orders(ledger, [order], "unconfirmed")) == broken
 
 
+@pytest.mark.parametrize("flag", ["attempts_unverified", "unconfirmed"])
+def test_only_a_release_excuses_a_flag(flag):
+    flagged = replace(A3, **{flag: True})
+    assert promises(audit_flags(History(released={"B"}), [flagged])) == [Promise.NEVER_BLIND]
+    assert audit_flags(History(released={"A"}), [flagged]) == []
+    assert audit_flags(History(), [A3]) == []
+
+
 @pytest.mark.parametrize(
-    ("flag", "first_asked", "broken"),
+    ("listed", "story", "broken"),
     [
-        ("attempts_unverified", {"cs": DEADLINE}, []),
-        ("attempts_unverified", {"cs": DEADLINE + MS}, [Promise.NEVER_BLIND]),
-        ("attempts_unverified", {}, [Promise.NEVER_BLIND]),
-        ("unconfirmed", {"cs": DEADLINE}, [Promise.NEVER_BLIND]),
+        (["attempts"], ["order.held"], []),
+        ([], ["order.cancelled"], []),
+        ([], ["order.held"], [Promise.NEVER_FORGOTTEN]),
+        (["worker"], ["order.held"], [Promise.NEVER_FORGOTTEN]),
+        (["attempts"], [], [Promise.ALWAYS_TOLD]),
+        (["attempts"], ["order.held"] * 2, [Promise.ALWAYS_TOLD]),
     ],
 )
-def test_a_flag_needs_a_call_that_was_not_throttled(flag, first_asked, broken):
-    history, order = History(attempts={"cs": "A"}), replace(A3, **{flag: True})
-    assert promises(audit_flags(history, [order], {"cs"}, first_asked)) == broken
+def test_an_order_that_waits_is_listed_with_its_reason_and_told_of_once(listed, story, broken):
+    held = [HeldOrder(Waiting("A", reason)) for reason in listed]
+    feed = [Event(kind, kind, EventData(A2)) for kind in story]
+    assert promises(audit_holds({"A": "attempts"}, held, feed)) == broken
 
 
 @pytest.mark.parametrize(

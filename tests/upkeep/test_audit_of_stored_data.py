@@ -10,8 +10,6 @@ from app.upkeep import audit as auditing
 from app.upkeep.audit import audit
 from tests.support.inprocess import create, ended, execute
 
-GRACE = 120_000
-
 
 def change(order_id, fields):
     return f"UPDATE orders SET {fields} WHERE id = '{order_id}'"
@@ -57,15 +55,19 @@ DAMAGE = [
         "overdue by more than 5 s",
         "paying",
         change(
-            "paying", f"created_at = 0, expires_at = now_ms() - {GRACE + 7001}, check_at = now_ms()"
+            "paying", "created_at = 0, expires_at = now_ms() - 5001, check_at = now_ms() - 5001"
         ),
     ),
     (
-        "no check is planned for its deadline",
+        "no check is planned for its deadline, and it is not held",
         "pending",
         change("pending", "check_at = check_at + 1"),
     ),
-    ("no check is planned for its deadline", "paying", change("paying", "check_at = check_at * 2")),
+    (
+        "no check is planned for its deadline, and it is not held",
+        "paying",
+        change("paying", "check_at = check_at * 2"),
+    ),
     ("count of open attempts is wrong", "paying", change("paying", "open_attempts = 0")),
     *(
         ("a change has no event", order_id, f"DELETE FROM events WHERE {event(order_id, type_)}")
@@ -101,7 +103,7 @@ DAMAGE = [
     ),
     (
         "the event of an undelivered webhook is gone",
-        "position 1",
+        "receiver r",
         """INSERT INTO deliveries (position, receiver_id, batch_id, n, queued_at, tries)
         VALUES (1, 'r', 9999, 1, 0, 0)""",
     ),
@@ -159,13 +161,13 @@ async def audit_with(service, *damage):
         async with service.database.transaction() as session:
             for statement in damage:
                 await session.run(Sql(statement))
-            raise Undo(await audit(Uncommitted(session), GRACE))
+            raise Undo(await audit(Uncommitted(session)))
     except Undo as undone:
         return undone.args[0]
 
 
 async def test_each_kind_of_damage_is_noticed(shop):
-    sound = await audit(shop.database, GRACE)
+    sound = await audit(shop.database)
     assert (sound.breaches, sound.orders, sound.events) == ([], 9, shop.sequencer.head)
     for problem, example, damage in DAMAGE:
         found = await audit_with(shop, damage)
@@ -180,10 +182,10 @@ async def test_each_kind_of_damage_is_noticed(shop):
 
 async def test_each_kind_of_damage_to_a_reminder_is_noticed(shop):
     now = await shop.database.now()
-    await shop.reminder_service.put("paid", ReminderDraft("waiting", "at", now + GRACE))
+    await shop.reminder_service.put("paid", ReminderDraft("waiting", "at", now + 120_000))
     due = await shop.reminder_service.put("paid", ReminderDraft("fired", "at", now))
     assert await shop.reminder_service.fire_due([due.id]) == [due.id]
-    assert (await audit(shop.database, GRACE)).breaches == []
+    assert (await audit(shop.database)).breaches == []
     for problem, name, damage in REMINDER_DAMAGE:
         found = await audit_with(shop, f"UPDATE reminders SET {damage} WHERE name = '{name}'")
         assert [(b.problem, b.examples) for b in found.breaches] == [(problem, ["paid"])], damage
@@ -197,7 +199,7 @@ async def test_sums_are_checked_even_if_their_constraint_is_gone(shop, database_
     assert ["paid"] in [each.examples for each in found.breaches if each.problem == UNBALANCED]
 
 
-async def test_an_order_just_past_its_deadline_or_in_its_grace_is_no_breach(shop):
+async def test_an_order_just_past_its_deadline_is_no_breach(shop):
     def move(order_id, expires_at, check_at):
         return (
             change(order_id, f"created_at = 0, expires_at = {expires_at}, check_at = {check_at}"),
@@ -205,9 +207,7 @@ async def test_an_order_just_past_its_deadline_or_in_its_grace_is_no_breach(shop
         )
 
     now = await shop.database.now()
-    found = await audit_with(
-        shop, *move("pending", now, now), *move("paying", now - 60_000, now - 60_000 + GRACE)
-    )
+    found = await audit_with(shop, *move("pending", now, now))
     assert found.breaches == []
 
 
@@ -221,7 +221,7 @@ async def test_pages_shrink_when_slow_and_miss_nothing(shop, monkeypatch):
                 raise TooSlow("past the statement timeout")
             return await shop.database.read(sql, **values)
 
-    found = await audit(Slow(), GRACE)
+    found = await audit(Slow())
     assert (found.orders, found.events) == (9, shop.sequencer.head)
     assert [(each.problem, each.count) for each in found.breaches] == [("a change has no event", 9)]
 
@@ -240,7 +240,7 @@ async def test_changes_under_way_raise_no_false_alarm(service, run, monkeypatch)
     selling = asyncio.gather(*map(sell, range(4)))
     sizes = set()
     while not selling.done():
-        found = await auditing.audit_at(service.settings.database, GRACE)
+        found = await auditing.audit_at(service.settings.database)
         assert found.breaches == []
         sizes.add(found.orders)
     await selling

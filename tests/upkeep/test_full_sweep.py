@@ -15,20 +15,6 @@ async def test_a_full_sweep_ends_an_order_whose_check_lies_too_late(service):
     assert (swept.cancelled, swept.ok, (await read(service, "a")).amount_refund_due) == (1, True, 1)
 
 
-async def test_a_nightly_sweep_lets_the_workers_make_a_last_call_before_it_judges(
-    open_on, database_url, run
-):
-    service = await open_on(database_url, grace_seconds=0)
-    [order] = await create(service, "a", expires_in=60_000)
-    await service.attempt_service.open("a", "bank", "checkout")
-    long_ago = order.created_at - 60_000
-    await execute(
-        service, "UPDATE orders SET created_at = 0, expires_at = :at, check_at = :at", at=long_ago
-    )
-    await run(service.closing())
-    assert (await full_sweep(service.ledger, service.expiry, patience=10)).ok
-
-
 def test_the_command_and_the_route_each_sweep_their_own_shard(tmp_path, database_url):
     with Deployment(tmp_path, database_url, None) as deployment:
         deployment.migrate()

@@ -8,7 +8,6 @@ from app.kit.times import HOUR, format_time
 from app.monitoring.heartbeat import Heartbeat
 from app.orders.models import Draft
 from app.orders.store import lookups
-from app.tools.doctor import Skew, judge_clock
 from tests.support.inprocess import create, events, execute, listed, read
 from tests.support.receiver import SECRET
 from tests.support.servers import RedisServer
@@ -119,7 +118,7 @@ async def test_sweep_mends_what_audit_reports(shop, command, database_url, recei
     await make_overdue(shop, 60_000, "in-grace")
     audited = await command(database_url, "audit", "--json")
     [breach] = audited.json["breaches"]
-    assert (audited.code, breach["promise"], breach["count"]) == (1, "never_forgotten", 3)
+    assert (audited.code, breach["promise"], breach["count"]) == (1, "never_forgotten", 4)
     assert "BREACHED  Never forgotten" in (await command(database_url, "audit")).text
 
     receiver.answer = lambda _: web.json_response({"status": "open"})
@@ -206,19 +205,3 @@ async def test_an_unknown_name_is_logged_and_fails_the_doctor_without_its_value(
     assert [line["name"] for line in logs] == names
     assert logs[1]["nearest"] == "ORDERCLOCK_DATABASE_URL"
     assert "hunter2" not in f"{done.text}{logs}".lower()
-
-
-async def test_pause_says_when_a_worker_will_not_obey_it(open_on, sqlite_url, command):
-    service = await open_on(sqlite_url)
-    await Heartbeat(service.database, "worker", {}).run_once()
-    assert "0.1.0" not in (await command(sqlite_url, "pause", "--for", "1m")).text
-    await execute(service, "UPDATE processes SET schema_version = NULL")
-    assert "0.1.0 obey neither" in (await command(sqlite_url, "pause", "--for", "1m")).text
-
-
-@pytest.mark.parametrize(
-    ("ms", "doubt", "status"),
-    [(3, 1, "ok"), (400, 350, "ok"), (-400, 1, "warning"), (60_000, 1, "failed")],
-)
-def test_a_clock_is_judged_by_the_least_that_it_can_be_off(ms, doubt, status):
-    assert judge_clock("clock", Skew(ms, doubt)).status == status

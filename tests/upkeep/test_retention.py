@@ -3,10 +3,12 @@
 import pytest
 
 from app.events import reader
+from app.events.cursors import Cursor
 from app.events.feed import CursorExpired
 from app.events.webhooks import store
+from app.events.webhooks.dispatcher import queue_from_feed
 from app.events.webhooks.receivers import parse_receiver
-from app.events.webhooks.store import FailedTry, Outbox
+from app.events.webhooks.registration import note_seen
 from app.kit.errors import StartupError
 from app.kit.times import DAY
 from app.orders.models import Money, ReminderDraft, Update
@@ -97,19 +99,18 @@ async def test_fired_reminders_past_terms_and_kept_refunds_go_with_their_order(s
 
 
 async def test_an_undelivered_event_is_kept_until_it_is_discarded(shop):
-    outbox = Outbox(shop.database, RECEIVER)
-    await outbox.register(0)
+    await note_seen(shop.database, RECEIVER, 0)
     await age(shop)
     assert len(await prune(shop)) == 9
     assert len(await events(shop)) == shop.sequencer.head
 
-    taken = [leased.event for leased in await outbox.lease_new(shop.sequencer.head, 1000)]
-    [failed] = [e for e in taken if (e.order.id, e.type) == ("paid", "payment.recorded")]
-    accepted = [event.position for event in taken if event is not failed]
-    await outbox.record(accepted, [FailedTry(failed.position, None, "HTTP 500")])
+    async with shop.database.transaction() as session:
+        await queue_from_feed(session, RECEIVER.id, None, shop.sequencer.head, 1000)
+    [kept] = await events(shop, order_id="paid", types=["payment.recorded"])
+    await execute(shop, "DELETE FROM deliveries WHERE batch_id <> :id", id=kept.batch_id)
     assert await prune(shop) == UNFINISHED | {"paid"}
-    assert await store.replay_failed(shop.database) == 1
-    assert [leased.event for leased in await outbox.lease_due(10)] == [failed]
+    [(_, undelivered)] = await store.list_deliveries(shop.database, None, (0, ""), 10)
+    assert undelivered == kept
 
     await execute(shop, f"UPDATE receivers SET seen_at = seen_at - {8 * DAY}")
     assert "paid" in await prune(shop)
@@ -137,7 +138,7 @@ async def test_a_reader_that_races_the_pruner_sees_no_gap(shop, monkeypatch, ste
         assert [event.order.id for event in await events(shop)] == ["recent"]
     else:
         with pytest.raises(CursorExpired):
-            await shop.feed.read(after, 1000)
+            await shop.feed.read_page(after if after is None else Cursor(after), 1000)
 
 
 async def test_workers_prune_by_the_setting(shop, open_on, database_url, run):

@@ -4,19 +4,16 @@ import asyncio
 
 import asyncpg
 import pytest
-from aiohttp import web
 
 from app.kit import metrics
 from app.orders.models import Deadline, Money
 from app.orders.pause import pause, resume
-from app.orders.store import bulk, lookups
 from app.orders.store.overdue import count_overdue
+from app.timeouts.finish import BARE
 from app.upkeep.audit import audit
 from app.upkeep.extension import extend_all, select_pending
 from app.upkeep.full_sweep import Shard
-from tests.support.inprocess import create, ended, execute, listed, past, read
-from tests.support.receiver import SECRET
-from tests.support.waiting import eventually
+from tests.support.inprocess import create, ended, execute, past, read
 
 HOUR = 3_600_000
 
@@ -47,7 +44,7 @@ async def test_overdue_orders_can_be_paid_and_extended_and_no_sweep_ends_them(se
     swept = await service.sweep_alone(Shard())
     assert (swept.paused, swept.ok, swept.cancelled, swept.still_pending) == (True, True, 0, 4)
     assert await service.schedule.overdue_by(0, 10) == []
-    assert (await count_overdue(service.database, 0, 0)).orders == 0
+    assert (await count_overdue(service.database, 0)).orders == 0
     payments = service.payment_service
     assert (await payments.report("reported", Money("bank", "1", 1000, "USD"))).order.paid_at
     assert (await payments.pay_in_full("asked", "bank", "2")).order.paid_at
@@ -55,7 +52,7 @@ async def test_overdue_orders_can_be_paid_and_extended_and_no_sweep_ends_them(se
     ids = await select_pending(service.ledger, None, None)
     result = await extend_all(service.ledger, ids, lambda order: order.expires_at + HOUR, False)
     assert sorted(result.extended) == ["checkout", "extended"]
-    assert (await audit(service.database, 0)).breaches == []
+    assert (await audit(service.database)).breaches == []
 
 
 async def test_lateness_counts_from_the_end_of_the_pause(service):
@@ -70,38 +67,18 @@ async def test_lateness_counts_from_the_end_of_the_pause(service):
     assert len(late) == 2
 
 
-async def test_no_checkout_is_closed_until_the_pause_is_over(open_on, database_url, run, receiver):
-    receiver.answer = lambda _: web.json_response({"status": "closed"})
-    service = await open_on(database_url, close_url=receiver.url, webhook_secrets=[SECRET])
-    [order] = await create(service, "a", expires_in=300)
-    await service.attempt_service.open("a", "bank", "checkout")
-    await past(service, order.expires_at)
-    await service.expiry.check(["a"], by="timer")  # which plans the call
-    await pause(service.database, Deadline(HOUR), None)
-    await run(*service.worker_loops())
-
-    async def is_called_off():
-        return (await listed(service, lookups.attempts))[0].call_at is None
-
-    await eventually(is_called_off)
-    assert receiver.received == []
-    await resume(service.database)
-    assert not (await ended(service, "a"))[0].attempts_unverified
-    assert len(receiver.received) == 1
-
-
 async def test_a_pause_is_answered_only_after_a_timeout_that_is_under_way(open_on, postgres_url):
     service = await open_on(postgres_url)
     [order] = await create(service, "a", expires_in=1)
     await past(service, order.expires_at)
     async with service.database.transaction() as session:
-        assert await bulk.cancel_if_overdue_and_plain(session, ["a"])
+        assert (await session.run_chain(BARE.quiet, keys=["a"]))[0]
         pausing = asyncio.create_task(pause(service.database, Deadline(HOUR), None))
         done, _ = await asyncio.wait([pausing], timeout=0.3)
         assert not done
     await pausing
     assert (await read(service, "a")).status == "cancelled"
-    assert (await audit(service.database, 0)).breaches == []
+    assert (await audit(service.database)).breaches == []
 
 
 async def test_a_backup_that_reads_the_tables_does_not_hold_up_a_pause(open_on, postgres_url):

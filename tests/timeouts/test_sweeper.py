@@ -1,14 +1,12 @@
 """The sweeper beside consumers that have a backlog."""
 
-import time
-from types import SimpleNamespace
-
 import pytest
 from structlog.testing import capture_logs
 
-from app.orders import consumer as consuming
-from app.orders.consumer import BACKLOG, Consumer
-from app.orders.sweeper import Sweeper
+from app.timeouts import consumer as consuming
+from app.timeouts.consumer import BACKLOG, Consumer
+from app.timeouts.sweeper import Sweeper
+from tests.support.clock import MovableClock
 from tests.support.inprocess import create, execute
 from tests.support.waiting import eventually
 
@@ -41,7 +39,7 @@ async def test_it_ends_an_order_that_consumers_have_passed_and_leaves_them_their
             pattern=pattern,
         )
     timers.add(dict.fromkeys(head, 1))
-    consumer = Consumer(0, timers, service.expiry)
+    consumer = Consumer(0, timers, service.expiry, clock := MovableClock())
 
     async def pending():
         rows = await execute(service, "SELECT id FROM orders WHERE status = 'pending' ORDER BY id")
@@ -58,7 +56,6 @@ async def test_it_ends_an_order_that_consumers_have_passed_and_leaves_them_their
     await eventually(head_has_ended)
     if caught_up:
         await consumer.run_once()
-    later = SimpleNamespace(monotonic=lambda: time.monotonic() + backlog_seconds)
-    monkeypatch.setattr(consuming, "time", later)
-    await Sweeper(timers, service.expiry, [consumer]).run_once()
+    clock.skip(backlog_seconds)
+    await Sweeper(timers, service.expiry, [consumer], clock).run_once()
     assert await pending() == left

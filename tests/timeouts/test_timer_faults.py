@@ -126,7 +126,7 @@ async def test_a_delay_of_ten_leases_ends_once(on_redis, redis_server, run, stac
     for service in services:
         timers = RedisTimers(Queue(redis_server.url, "short"), service.schedule, lease_ms=100)
         stack.push_async_callback(timers.close)
-        service.timers = service.ledger.timers = timers
+        service.timers = service.ledger.timers = service._loops_ledger.timers = timers
         await run(*without_sweeper(service))
     await create(services[0], "a", expires_in=1000)
     [order] = await ended(services[0], "a")
