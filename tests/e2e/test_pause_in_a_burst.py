@@ -7,8 +7,8 @@ import pytest
 
 from app.db.connect import open_database
 from app.db.sql import Sql
-from app.timeouts.sweeper import SLACK_MS
 from app.schemas.requests import LARGEST_BATCH
+from app.timeouts.sweeper import SLACK_MS
 from tests.support.audit import summary
 from tests.support.inprocess import settings_for
 from tests.support.load import Shop

@@ -91,7 +91,9 @@ class Model:
             outcome = reason = "wrong_currency"
         elif self.status == "paid":
             outcome = reason = "duplicate"
-        elif not (self.is_in_time(paid_at) or ((self.hook or self.held) and self.status == "pending")):
+        elif not (
+            self.is_in_time(paid_at) or ((self.hook or self.held) and self.status == "pending")
+        ):
             if self.status == "pending":
                 self.cancel("timeout")
             in_time = self.reason == "timeout" and paid_at <= self.deadline
