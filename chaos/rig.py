@@ -13,10 +13,9 @@ from app.orders.rules.reminders import RECHECK_UNPAID
 from chaos.confirm_hook import ConfirmHook
 from chaos.inbox import Inbox
 from chaos.members import Member, Role, start_fork_server
-from chaos.provider import Provider
 from chaos.redis_view import RedisView
 from tests.support.audit import Span
-from tests.support.fake_provider import Faults
+from tests.support.fake_provider import FakeProvider, Faults
 from tests.support.processes import API_KEY, Deployment
 from tests.support.proxy import Proxy
 from tests.support.receiver import Receiver
@@ -61,7 +60,8 @@ class Rig:
         # fires, which is later than a run can wait for.
         uncounted_ms = RECHECK_UNPAID if has_hook else 0
         self.redis = RedisView(stack.enter_context(_REDIS[topology](directory)), uncounted_ms)
-        self.provider = stack.enter_context(Provider(seed))
+        self.provider = stack.enter_context(FakeProvider(seed))
+        self.provider.outside_the_api += ("/close",)  # the close hook is the shop's
         outside = self.provider.settings("stripe", "hook")
         self.inbox = Inbox(stack.enter_context(Receiver(outside["webhook_secrets"])))
         self.inbox.hears_from_release = release is not None

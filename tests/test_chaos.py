@@ -53,6 +53,7 @@ def test_the_six_promises_hold_through_an_upgrade_and_faults(tmp_path):
         ("sweeper", "never forgotten", "stayed pending while Redis was down"),
         ("feed-ordering", "always told", "the live reader missed|the receiver never accepted"),
         ("confirm-gate", "never blind", "before the shop had answered"),
+        ("hold", "never blind", "gave up on its provider"),
     ],
 )
 def test_a_run_without_a_safeguard_names_the_broken_promise(tmp_path, safeguard, promise, symptom):
@@ -68,7 +69,7 @@ def test_a_run_without_a_safeguard_names_the_broken_promise(tmp_path, safeguard,
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
 def test_each_safeguard_is_taken_out_of_the_copy_alone(tmp_path, safeguard):
-    copy_source(tmp_path, safeguard)
+    copy_source(tmp_path, [safeguard])
     for edit in SAFEGUARDS[safeguard].edits:
         assert edit.old not in (tmp_path / "app" / edit.file).read_text()
         assert edit.old in (ROOT / "app" / edit.file).read_text()
@@ -77,7 +78,7 @@ def test_each_safeguard_is_taken_out_of_the_copy_alone(tmp_path, safeguard):
 def test_a_safeguard_whose_text_has_gone_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setitem(SAFEGUARDS, "gone", Sabotage((Edit("service.py", "no such text", ""),), ()))
     with pytest.raises(LookupError, match=r"service\.py has 'no such text' 0 times"):
-        copy_source(tmp_path, "gone")
+        copy_source(tmp_path, ["gone"])
 
 
 IDLE, OPEN = b"Z\0\0\0\x05I", b"Z\0\0\0\x05T"

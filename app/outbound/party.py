@@ -66,8 +66,9 @@ class Party(Generic[T, A]):
             self._busy[line] += 1
             self._senders[line].start(self._send_all(line, self._next_batch(line)))
 
-    def probe(self, jobs: Iterable[Job[T]]) -> None:
-        self._probes.start(self._probe(self._hold(jobs)))
+    def probe(self, jobs: Sequence[Job[T]]) -> None:
+        if (new := self._hold(jobs)) or not jobs:  # or else its row is being called already
+            self._probes.start(self._probe(new))
 
     def check(self) -> None:
         """Raise what a call's task has raised, and count calls that have long had no answer."""

@@ -136,7 +136,7 @@ async def test_a_full_disk_refuses_writes_until_there_is_room(tmp_path, folder, 
 def test_a_log_on_a_full_disk_does_not_end_the_process():
     program = """if True:
         import sys, structlog
-        from app.logs import configure_logs
+        from app.kit.logs import configure_logs
         sys.stderr = open("/dev/full", "w")
         configure_logs("info")
         structlog.get_logger().warning("lost")

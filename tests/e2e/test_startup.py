@@ -122,7 +122,7 @@ async def test_the_confirm_hook_is_on_for_all_processes_once_a_worker_with_it_is
             confirm_url=f"http://127.0.0.1:{free_port()}/confirm",
             webhook_secrets=WEBHOOK_SECRET,
         )
-        assert (await read_period(other.database, "confirm")).is_on
+        assert (await read_period(other.database, "confirm_hook")).is_on
 
 
 def test_a_worker_with_a_heap_ends_orders_from_before_and_after_its_start(deployment):

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp import web
 
+from app.outbound.calls import Job
 from tests.support.calls import invalid, problem, seconds_between
 from tests.support.installation import HOLD
 from tests.support.processes import READ_KEY
@@ -61,10 +62,15 @@ async def test_a_receiver_that_is_down_gets_probes_and_then_all_that_waits(start
     await oc.create(*(f"o{n}" for n in range(900)), **LATER)
     assert "HTTP 503" in await oc.warned("receiver_down")
     await deliveries(oc, 900)
-    seen = len(receiver.received)
-    for probes in (1, 2, 3):
+
+    async def no_call_is_under_way():
+        return not await oc.execute("SELECT 1 FROM deliveries WHERE leased_by IS NOT NULL")
+
+    for _ in range(3):
+        await eventually(no_call_is_under_way)
+        seen = len(receiver.received)
         oc.clock.skip(HOUR)
-        await eventually(lambda: len(receiver.received) >= seen + probes)  # noqa: B023
+        await eventually(lambda: len(receiver.received) > seen)  # noqa: B023
     assert len(receiver.received) < 200  # what two workers had under way, and the probes
     assert len({each.body["id"] for each in receiver.received[-3:]}) == 3
 
@@ -179,6 +185,26 @@ async def test_a_slow_receiver_keeps_its_lease_and_gets_the_event_once(start, re
         await eventually(is_renewed)
         oc.clock.skip(4)
     answer_now = True
+    await deliveries(oc, 0)
+    assert len(receiver.received) == 1
+
+
+@one_database
+async def test_a_probe_leaves_alone_a_call_whose_lease_has_lapsed(start, receiver):
+    answer_now = asyncio.Event()
+
+    async def slowly(_):
+        while not answer_now.is_set():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    receiver.answer = slowly
+    oc = await start()
+    await oc.create("a", **LATER)
+    await eventually(lambda: receiver.received)
+    party = oc.service.dispatcher.runner.party(oc.service.receivers[0].id)
+    [key] = party.in_hand
+    party.probe([Job(key, 0, 0, 0, None)])
+    answer_now.set()
     await deliveries(oc, 0)
     assert len(receiver.received) == 1
 

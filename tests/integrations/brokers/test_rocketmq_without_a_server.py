@@ -103,9 +103,9 @@ def test_a_message_that_is_no_bundle_can_be_settled(junk):
 def test_loading_the_protocol_runs_none_of_the_official_client(tmp_path):
     script = """if True:
         import logging, sys
-        import app.brokers.settings
+        import app.integrations.brokers.settings
         assert "grpc" not in sys.modules
-        import app.brokers.rocketmq.delays, app.brokers.rocketmq.topics
+        import app.integrations.brokers.rocketmq.delays, app.integrations.brokers.rocketmq.topics
         assert not {"rocketmq", "rocketmq.v5", "opentelemetry.sdk"} & sys.modules.keys()
         assert not logging.getLogger().handlers
     """

@@ -45,6 +45,7 @@ class FakeProvider(Books):
         self.api_faults = Faults()  # for closing and querying: a checkout can always be opened
         self.callback_faults = Faults()
         self.limits = Limits()
+        self.outside_the_api = ("/pay/",)  # paths that have no limits, as the buyer's page has none
         self.requests = Counter()  # served or throttled
         self.intercept = None  # an async function that sees each API request, and may answer it
         self._served_at = deque()  # in the last second
@@ -107,7 +108,7 @@ class FakeProvider(Books):
 
     @web.middleware
     async def _keep_limits(self, request, handler):
-        if request.path.startswith("/pay/"):  # the buyer's page is not the API
+        if request.path.startswith(self.outside_the_api):
             return await handler(request)
         if self.intercept and (response := await self.intercept(request)) is not None:
             return response
