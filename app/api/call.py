@@ -1,6 +1,6 @@
 """One request, with what every route needs to answer it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,7 +13,6 @@ from app.api.server.admission import Admission
 from app.orders.errors import Invalid
 from app.orders.models import Order
 from app.orders.store.listing import Filters, Listing
-from app.orders.store.lookups import Table
 from app.schemas import answers
 from app.schemas.base import View
 from app.schemas.requests import Paging
@@ -92,11 +91,3 @@ class Call(Request):
         async with self.service.database.reading() as session:
             found, position = await listing.page(session, filters, after, paging.limit)
         return found, None if position is None else self.service.tokens.seal(purpose, position)
-
-    async def page_of(
-        self, table: Table[R], paging: Paging, view: Callable[[R], View], **filters: object
-    ) -> Response:
-        after = self.position(table.name, paging) or 0
-        async with self.service.database.reading() as session:
-            found, position = await table.page(session, after, paging.limit, filters)
-        return self.page(table.name, [view(record) for record in found], position)

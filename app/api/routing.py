@@ -115,8 +115,12 @@ def _possible_order(order_id: str) -> str:
     return order_id
 
 
-def order_in_path(example: str) -> Any:
-    return Path(openapi_examples={example: {"value": example}})
+def _example(order_id: str) -> Any:
+    return Path(openapi_examples={order_id: {"value": order_id}})
 
 
-OrderInPath = Annotated[str, AfterValidator(_possible_order)]
+# They differ only in the order that the API's page tries each route with.
+_Possible = Annotated[str, AfterValidator(_possible_order)]
+OrderId = Annotated[_Possible, _example("order-1001")]
+IdToCancel = Annotated[_Possible, _example("order-1002")]
+IdToOverpay = Annotated[_Possible, _example("order-1003")]

@@ -1,6 +1,5 @@
 """What the operators' commands share: their settings, their output and their exit codes."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -11,7 +10,7 @@ import typer
 from app.cli.run import configured
 from app.embedded.redis import find_private_redis
 from app.kit.errors import Outage, StartupError
-from app.kit.loops import Supervisor
+from app.kit.loops import running
 
 if TYPE_CHECKING:
     from app.service import Service
@@ -29,14 +28,8 @@ async def acting_service(dry_run: bool = False) -> AsyncIterator["Service"]:
 
     settings = configured()
     settings.redis_url = settings.redis_url or find_private_redis(settings.data_dir)
-    async with open_service(settings, dry_run) as service:
-        supervisor = Supervisor(service.timers.producer_loops())
-        sending = asyncio.create_task(supervisor.run())
-        try:
-            yield service
-        finally:
-            supervisor.stop()  # which sends the last timers, if Redis is there to take them
-            await sending
+    async with open_service(settings, dry_run) as service, running(service.timers.producer_loops()):
+        yield service
 
 
 @contextmanager

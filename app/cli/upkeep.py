@@ -52,7 +52,9 @@ def audit(as_json: AsJson = False) -> None:
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the connections, schema, clocks, timers and workers, and say what to do."""
-    from app.tools.doctor import Finding, check_setting_names, examine
+    from app.tools.doctor import examine
+    from app.tools.doctor.finding import Finding
+    from app.tools.doctor.setting_names import check_setting_names
 
     try:
         settings = configured()

@@ -64,6 +64,9 @@ class Session(ABC):
         return int((await self.run(_NOW))[0][0])
 
 
+Opener = Callable[[], AbstractAsyncContextManager[Session]]
+
+
 class Database(ABC):
     """Every call is bounded in time, and raises DatabaseDown when the server is at fault."""
 
@@ -107,6 +110,34 @@ class Database(ABC):
     async def now(self) -> int:
         async with self.reading() as session:
             return await session.now()
+
+
+class Wrapped(Database):
+    """Another database, with something of a subclass's own around each session."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @abstractmethod
+    def around(self, opener: Opener) -> AbstractAsyncContextManager[Session]: ...
+
+    def reading(self) -> AbstractAsyncContextManager[Session]:
+        return self.around(self._database.reading)
+
+    def transaction(self) -> AbstractAsyncContextManager[Session]:
+        return self.around(self._database.transaction)
+
+    def single_write(self, durable: bool = True) -> AbstractAsyncContextManager[Session]:
+        return self.around(lambda: self._database.single_write(durable))
+
+    async def end_stalled_transactions(self) -> int:
+        return await self._database.end_stalled_transactions()
+
+    async def wait_for_writers(self, table: str) -> None:
+        await self._database.wait_for_writers(table)
+
+    async def close(self) -> None:
+        await self._database.close()
 
 
 async def despite_collisions(attempt: Callable[[], Awaitable[T]]) -> T:

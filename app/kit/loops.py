@@ -3,8 +3,8 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 
@@ -155,3 +155,16 @@ class Supervisor:
             self._last_pass[loop] = time.monotonic()
         with suppress(Outage):
             await loop.finish()
+
+
+@asynccontextmanager
+async def running(loops: Iterable[Loop]) -> AsyncIterator[Supervisor]:
+    """Run loops beside a block. At its end they complete what is in hand."""
+    supervisor = Supervisor(loops)
+    task = asyncio.create_task(supervisor.run())
+    await asyncio.sleep(0)
+    try:
+        yield supervisor
+    finally:
+        supervisor.stop()
+        await task

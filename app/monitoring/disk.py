@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from app.db.base import Database, DatabaseDown, Session
+from app.db.base import Database, DatabaseDown, Opener, Session, Wrapped
 
 FULL_FOR_SECONDS = 15.0  # a small write that still fits is no sign that there is room again
 
@@ -33,9 +33,9 @@ class DiskWatch:
         return self._error if time.monotonic() < self._until else None
 
     @asynccontextmanager
-    async def watching(self, write: AbstractAsyncContextManager[Session]) -> AsyncIterator[Session]:
+    async def watching(self, opener: Opener) -> AsyncIterator[Session]:
         try:
-            async with write as session:
+            async with opener() as session:
                 yield session
         except DatabaseDown as outage:
             if is_disk_full(outage):
@@ -43,27 +43,12 @@ class DiskWatch:
             raise
 
 
-class WatchedDatabase(Database):
-    """Shows every write to a DiskWatch: PostgreSQL takes heartbeats long after orders fail."""
+class WatchedDatabase(Wrapped):
+    """Shows a DiskWatch every session: PostgreSQL takes heartbeats long after orders fail."""
 
     def __init__(self, database: Database, disk: DiskWatch) -> None:
-        self._database = database
+        super().__init__(database)
         self._disk = disk
 
-    def reading(self) -> AbstractAsyncContextManager[Session]:
-        return self._database.reading()
-
-    def transaction(self) -> AbstractAsyncContextManager[Session]:
-        return self._disk.watching(self._database.transaction())
-
-    def single_write(self, durable: bool = True) -> AbstractAsyncContextManager[Session]:
-        return self._disk.watching(self._database.single_write(durable))
-
-    async def end_stalled_transactions(self) -> int:
-        return await self._database.end_stalled_transactions()
-
-    async def wait_for_writers(self, table: str) -> None:
-        await self._database.wait_for_writers(table)
-
-    async def close(self) -> None:
-        await self._database.close()
+    def around(self, opener: Opener) -> AbstractAsyncContextManager[Session]:
+        return self._disk.watching(opener)

@@ -5,7 +5,7 @@ import re
 from app.db.base import Session
 from app.orders.errors import Invalid, Refused
 from app.orders.ledger import Ledger
-from app.orders.models import ORDER_ID, Answer, Attempt, AttemptName, Change, Money, Notice, new_id
+from app.orders.models import ORDER_ID, Answer, Attempt, Change, Money, Name, Notice, new_id
 from app.orders.payment_service import PaymentService
 from app.orders.rules import attempts
 from app.orders.rules.payments import is_for_this_sum
@@ -28,7 +28,7 @@ class AttemptService:
                 raise Refused("attempt_conflict", "This attempt belongs to another order.")
             return start
 
-        change = await self._ledger.apply(order_id, rule, attempt=AttemptName(provider, reference))
+        change = await self._ledger.apply(order_id, rule, attempt=Name(provider, reference))
         return (change.known_attempt, False) if change.known_attempt else (change.attempts[0], True)
 
     async def close(self, order_id: str, attempt_id: str) -> Attempt:

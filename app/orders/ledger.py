@@ -14,16 +14,7 @@ from app.kit import metrics
 from app.kit.group_commit import GroupCommit
 from app.kit.loops import Wakeup
 from app.orders.errors import Invalid, Refused, order_not_found
-from app.orders.models import (
-    HELD,
-    AttemptName,
-    Change,
-    Gates,
-    HoldLimits,
-    Order,
-    PaymentName,
-    Reminder,
-)
+from app.orders.models import HELD, Change, Gates, HoldLimits, Name, Order, Reminder
 from app.orders.store import changes, lookups
 from app.orders.store.gates import read_gates
 
@@ -35,8 +26,8 @@ CONNECTIONS_FOR_LOOPS = 3
 class _Request(NamedTuple):
     order_id: str
     rule: Rule
-    payment: PaymentName | None
-    attempt: AttemptName | None
+    payment: Name | None
+    attempt: Name | None
 
 
 class Follower(Protocol):
@@ -75,11 +66,7 @@ class Ledger:
         return limited
 
     async def apply(
-        self,
-        order_id: str,
-        rule: Rule,
-        payment: PaymentName | None = None,
-        attempt: AttemptName | None = None,
+        self, order_id: str, rule: Rule, payment: Name | None = None, attempt: Name | None = None
     ) -> Change:
         """Commit what a rule makes of an order, given what is on record under the two names.
 
@@ -181,8 +168,12 @@ async def _read_known(
     session: Session, requests: Sequence[_Request]
 ) -> Callable[[Change, _Request], Change]:
     """Look up all that the requests name. Return a function that gives each request its own."""
-    payments = await lookups.payments_named(session, [r.payment for r in requests if r.payment])
-    attempts = await lookups.attempts_named(session, [r.attempt for r in requests if r.attempt])
+    payments = await lookups.payments.find_named(
+        session, [r.payment for r in requests if r.payment]
+    )
+    attempts = await lookups.attempts.find_named(
+        session, [r.attempt for r in requests if r.attempt]
+    )
     return lambda start, request: replace(
         start,
         known_payment=payments.get(request.payment),

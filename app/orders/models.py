@@ -182,12 +182,9 @@ class Update(Struct, frozen=True):
     version: int | None = None
 
 
-class PaymentName(Struct, frozen=True):
-    provider: str
-    reference: str
+class Name(Struct, frozen=True):
+    """What a provider knows a payment or an attempt by."""
 
-
-class AttemptName(Struct, frozen=True):
     provider: str
     reference: str
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from app.db.base import Session
 from app.orders.errors import Refused
 from app.orders.ledger import Ledger
-from app.orders.models import Change, Money, Order, Payment, PaymentName, Refund, new_id
+from app.orders.models import Change, Money, Name, Order, Payment, Refund, new_id
 from app.orders.rules import attempts, payments, refunds
 from app.orders.store import lookups, unmatched
 
@@ -25,11 +25,11 @@ class PaymentService:
 
     async def pay_in_full(self, order_id: str, provider: str, reference: str) -> Receipt:
         """Pay all that is owed, or refuse."""
-        return await self._take(order_id, PaymentName(provider, reference), None, reference)
+        return await self._take(order_id, Name(provider, reference), None, reference)
 
     async def report(self, order_id: str, money: Money, attempt: str | None = None) -> Receipt:
         """Record money that has moved. `attempt` is the reference of the checkout that took it."""
-        name = PaymentName(money.provider, money.reference)
+        name = Name(money.provider, money.reference)
         return await self._take(order_id, name, money, attempt or money.reference)
 
     async def keep_unmatched(self, money: Money) -> None:
@@ -89,9 +89,7 @@ class PaymentService:
             raise Refused("payment_not_found", f"There is no payment {payment_id!r}.")
         return payment
 
-    async def _take(
-        self, order_id: str, name: PaymentName, money: Money | None, attempt: str
-    ) -> Receipt:
+    async def _take(self, order_id: str, name: Name, money: Money | None, attempt: str) -> Receipt:
         def rule(change: Change) -> Change:
             known = change.known_payment
             if known and known.order_id is None and money and money.price is not None:

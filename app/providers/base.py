@@ -62,21 +62,13 @@ class Provider(Closer):
     name: ClassVar[str]
     acknowledgement: ClassVar[tuple[str, bytes]]  # the media type and body that accept a callback
     callback: ClassVar[Callback]
+    can_close: bool  # whether the settings allow calls to the provider
+    takes_callbacks = True  # and its callbacks to be verified
 
     @classmethod
     @abstractmethod
     def if_set_up(cls, settings: Any) -> Self | None:
         """Return the adapter, if the settings turn it on."""
-
-    @property
-    @abstractmethod
-    def can_close(self) -> bool:
-        """Whether the settings allow calls to the provider."""
-
-    @property
-    @abstractmethod
-    def takes_callbacks(self) -> bool:
-        """Whether the settings allow callbacks to be verified."""
 
     async def try_key(self, http: ClientSession) -> str:
         """Make a call that changes nothing, and return the key's mode in words, or raise."""

@@ -39,8 +39,8 @@ _CLAIM = Chain(
             INSERT INTO timeouts (order_id, order_seq, state, taken_at, told, queued_at, tries,
                 review_at, next_at, not_before, leased_by)
             SELECT id, seq, CASE WHEN is_processing THEN 'payment_processing' ELSE state END,
-                {NOW}, '', {NOW}, 0, {NOW} + 0 * lease, {NOW} + lease, {NOW} + lease,
-                CASE WHEN lease > 0 THEN CAST(:me AS bigint) END
+                {NOW}, '', {NOW}, 0, CASE WHEN state = 'confirm_hook' THEN {NOW} END,
+                {NOW} + lease, {NOW} + lease, CASE WHEN lease > 0 THEN CAST(:me AS bigint) END
             FROM (
                 SELECT id, seq, state,
                     id = ANY(ARRAY(SELECT order_id FROM checkouts WHERE progress = 'processing'))

@@ -12,7 +12,7 @@ from app.events.webhooks.store import Undelivered, deliveries_of
 from app.orders.errors import order_not_found
 from app.orders.models import EVENT_TYPES, Attempt, Order, Payment, Refund, Reminder
 from app.orders.reminder_service import current_reminders
-from app.orders.store import lookups
+from app.orders.store import listing, lookups
 from app.orders.store.schedule import Failure, find_failure
 from app.timeouts.held import Hold, holds_of
 
@@ -38,7 +38,6 @@ async def read_history(database: Database, sequencer: Sequencer, order_id: str) 
         raise order_not_found(order_id)
     order, now = found
     head = (await sequencer.catch_up()).head
-    mine = {"order_id": order_id}
     async with database.reading() as session:
         try:
             # From 0: an order keeps its events after the feed has left them behind.
@@ -49,9 +48,9 @@ async def read_history(database: Database, sequencer: Sequencer, order_id: str) 
             now=now,
             order=order,
             events=events,
-            payments=(await lookups.payments.page(session, 0, EVERYTHING, mine))[0],
-            refunds=(await lookups.refunds.page(session, 0, EVERYTHING, mine))[0],
-            attempts=(await lookups.attempts.page(session, 0, EVERYTHING, mine))[0],
+            payments=await listing.payments.of_order(session, order_id),
+            refunds=await listing.refunds.of_order(session, order_id),
+            attempts=await listing.attempts.of_order(session, order_id),
             deliveries=await deliveries_of(session, events),
             reminders=(await current_reminders(session, [order], now))[order_id],
             hold=(await holds_of(session, [order])).get(order_id, Hold()),

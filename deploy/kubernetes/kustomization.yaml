@@ -14,4 +14,4 @@ images:
   # No image is published: build the Dockerfile, push it, and name it here.
   - name: orderclock
     newName: registry.example.com/orderclock
-    newTag: 0.2.0
+    newTag: 0.3.0

@@ -58,11 +58,6 @@ def test_the_first_pages_need_no_key_and_link_only_relatively(client, path, lead
         assert client.get(page.url.join(link), headers={"Authorization": ""}).status_code == 200
 
 
-def test_the_released_oauth2_page_of_swagger_ui_is_served(client):
-    page = client.get("/docs/oauth2-redirect", headers={"Authorization": ""})
-    assert (page.status_code, "swaggerUIRedirectOauth2" in page.text) == (200, True)
-
-
 def test_every_example_succeeds_as_it_stands(new_deployment, document):
     with new_deployment() as deployment:
         client = deployment.serve().client

@@ -14,8 +14,8 @@ from app.orders.models import (
     Gates,
     Heard,
     Money,
+    Name,
     Order,
-    PaymentName,
     Update,
 )
 from app.orders.rules import attempts, lifecycle, payments, refunds, updates
@@ -208,7 +208,7 @@ class OneOrder(RuleBasedStateMachine):
 
     @rule()
     def ask_to_pay(self):
-        asking = (payments.pay_in_full, self.name, PaymentName("wallet", self.name))
+        asking = (payments.pay_in_full, self.name, Name("wallet", self.name))
         if self.model.status != "pending":
             self.refused("already_paid" if self.model.status == "paid" else "order_closed", *asking)
         elif not self.model.is_in_time(self.now):

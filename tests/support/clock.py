@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager
 from copy import copy
 
-from app.db.base import Database, Session
+from app.db.base import Session, Wrapped
 from app.db.sql import Sql
 
 _NOW = Sql("now_ms()")
@@ -52,26 +52,12 @@ class _Session(Session):
         )
 
 
-class _Database(Database):
+class _Database(Wrapped):
     def __init__(self, database, clock):
-        self._database, self._clock = database, clock
-
-    def reading(self):
-        return self._shifted(self._database.reading())
-
-    def transaction(self):
-        return self._shifted(self._database.transaction())
-
-    def single_write(self, durable=True):
-        return self._shifted(self._database.single_write(durable))
-
-    async def wait_for_writers(self, table):
-        await self._database.wait_for_writers(table)
-
-    async def close(self):
-        await self._database.close()
+        super().__init__(database)
+        self._clock = clock
 
     @asynccontextmanager
-    async def _shifted(self, opening):
-        async with opening as session:
+    async def around(self, opener):
+        async with opener() as session:
             yield _Session(session, self._clock)

@@ -5,10 +5,11 @@ from contextlib import AsyncExitStack
 import pytest
 
 from app.db.migrate import migrate
+from app.kit.loops import running
 from app.monitoring import monitor
 from app.service import open_service
 from tests.support.fake_provider import FakeProvider
-from tests.support.inprocess import running, settings_for
+from tests.support.inprocess import settings_for
 from tests.support.installation import Installation
 from tests.support.receiver import Receiver
 

@@ -1,12 +1,8 @@
 """Helpers for tests that drive a Service directly."""
 
-import asyncio
-from contextlib import asynccontextmanager
-
 from app.db.sql import Sql
-from app.kit.loops import Supervisor
 from app.orders.models import Draft
-from app.orders.store import lookups
+from app.orders.store import listing, lookups
 from app.settings import Settings
 from tests.support.waiting import eventually
 
@@ -21,18 +17,6 @@ class _GivenSettings(Settings):
 
 def settings_for(database_url, **settings):
     return _GivenSettings(database_url=database_url, **settings)
-
-
-@asynccontextmanager
-async def running(loops):
-    supervisor = Supervisor(loops)
-    task = asyncio.create_task(supervisor.run())
-    await asyncio.sleep(0)
-    try:
-        yield supervisor
-    finally:
-        supervisor.stop()
-        await task
 
 
 def without_sweeper(service):
@@ -53,7 +37,8 @@ async def read(service, order_id):
 
 async def listed(service, table, **filters):
     async with service.database.reading() as session:
-        return (await table.page(session, 0, 100_000, filters))[0]
+        of_table = getattr(listing, table.name)
+        return (await of_table.page(session, listing.Filters(filters), None, 100_000))[0]
 
 
 async def ended(service, *ids, seconds=10):

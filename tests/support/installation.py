@@ -4,12 +4,13 @@ import httpx
 
 from app.api.apps import api_app
 from app.kit import metrics
+from app.kit.loops import running
 from app.monitoring.heartbeat import Heartbeat
 from app.service import open_service
 from app.upkeep.audit import audit
 from tests.support.calls import TERMS, ok
 from tests.support.clock import MovableClock
-from tests.support.inprocess import execute, running, settings_for
+from tests.support.inprocess import execute, settings_for
 from tests.support.processes import API_KEY
 from tests.support.waiting import eventually
 

@@ -6,11 +6,12 @@ from datetime import UTC, datetime, time
 import pytest
 
 from app.db.base import DatabaseDown
+from app.kit.loops import running
 from app.kit.times import DAY, parse_time
 from app.upkeep import nightly
 from app.upkeep.full_sweep import Swept
 from app.upkeep.nightly import Nightly, last_due
-from tests.support.inprocess import create, execute, read, running
+from tests.support.inprocess import create, execute, read
 from tests.support.waiting import eventually
 
 

@@ -8,15 +8,13 @@ from fastapi import APIRouter, Path, Query, Response
 from app.api.call import Call, answer
 from app.api.openapi import refuses
 from app.api.problems import Problem
-from app.api.routing import KeyedRoute, OrderInPath, order_in_path
+from app.api.routing import KeyedRoute, OrderId
 from app.orders.errors import order_not_found
-from app.orders.store import lookups
+from app.orders.store import listing, lookups
 from app.schemas import answers
 from app.schemas.requests import NewAttempt, Paging
 
 router = APIRouter(prefix="/v1/orders/{id}/attempts", tags=["Attempts"], route_class=KeyedRoute)
-
-OrderId = Annotated[OrderInPath, order_in_path("order-1001")]
 
 
 @router.post(
@@ -54,7 +52,8 @@ async def list_attempts(call: Call, id: OrderId, query: Annotated[Paging, Query(
     async with call.service.database.reading() as session:
         if await lookups.orders.find(session, id=id) is None:
             raise order_not_found(id)
-    return await call.page_of(lookups.attempts, query, answers.Attempt.of, order_id=id)
+    found, cursor = await call.read_page(listing.attempts, query, listing.Filters({"order_id": id}))
+    return answer(answers.AttemptPage.of(data=found, next_cursor=cursor))
 
 
 @router.post(

@@ -1,13 +1,11 @@
 """An order's whole history, for whoever has to explain it."""
 
-from typing import Annotated
-
 from fastapi import APIRouter, Response
 from msgspec.structs import replace
 
 from app.api.call import Call, answer
 from app.api.openapi import refuses
-from app.api.routing import KeyedRoute, OrderInPath, can_write, order_in_path
+from app.api.routing import KeyedRoute, OrderId, can_write
 from app.schemas import answers
 from app.upkeep.history import read_history
 
@@ -20,9 +18,7 @@ router = APIRouter(prefix="/v1", tags=["Orders"], route_class=KeyedRoute)
     response_model=answers.History,
     openapi_extra=refuses("order_not_found"),
 )
-async def get_order_history(
-    call: Call, id: Annotated[OrderInPath, order_in_path("order-1001")]
-) -> Response:
+async def get_order_history(call: Call, id: OrderId) -> Response:
     """The order with its events, money and attempts, each oldest first."""
     history = await read_history(call.service.database, call.service.sequencer, id)
     if not can_write(call):

@@ -1,7 +1,6 @@
 """The first page and the interactive reference. Both link relatively, for any path prefix."""
 
 from fastapi import APIRouter, Response
-from fastapi.openapi.docs import get_swagger_ui_oauth2_redirect_html
 from fastapi.responses import RedirectResponse
 
 from app.api.pages import assets
@@ -33,9 +32,3 @@ async def show_docs() -> Response:
 @router.get("/docs/")
 async def drop_the_docs_slash() -> Response:
     return RedirectResponse("../docs")
-
-
-@router.get("/docs/oauth2-redirect")
-async def show_oauth2_redirect() -> Response:
-    """Swagger UI's page for OAuth 2. Nothing here uses it, but it is a released route."""
-    return get_swagger_ui_oauth2_redirect_html()

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Header, Query, Response
 
 from app.api.call import Call, answer
 from app.api.openapi import refuses
-from app.api.routing import BatchRoute, KeyedRoute, OrderInPath, order_in_path
+from app.api.routing import BatchRoute, IdToCancel, KeyedRoute, OrderId
 from app.orders.erase import erase
 from app.orders.errors import Invalid, order_not_found
 from app.orders.models import new_id
@@ -90,9 +90,7 @@ async def list_orders(call: Call, query: Annotated[OrderQuery, Query()]) -> Resp
     response_model=answers.Order,
     openapi_extra=refuses("order_not_found"),
 )
-async def get_order(
-    call: Call, id: Annotated[OrderInPath, order_in_path("order-1001")]
-) -> Response:
+async def get_order(call: Call, id: OrderId) -> Response:
     """Reading never changes an order, so `pending` can outlast `expires_at` by a moment."""
     if (found := await lookups.order_and_now(call.service.database, "id", id)) is None:
         raise order_not_found(id)
@@ -111,9 +109,7 @@ async def get_order(
         "amount_below_received",
     ),
 )
-async def update_order(
-    call: Call, id: Annotated[OrderInPath, order_in_path("order-1001")], body: OrderUpdate
-) -> Response:
+async def update_order(call: Call, id: OrderId, body: OrderUpdate) -> Response:
     """Change a pending order's terms, or move its deadline either way.
 
     `expires_in: 0` times it out now, once its providers and your confirm hook have been asked.
@@ -129,9 +125,7 @@ async def update_order(
     response_model=answers.Order,
     openapi_extra=refuses("order_not_found", "order_closed", "deadline_passed"),
 )
-async def extend_order(
-    call: Call, id: Annotated[OrderInPath, order_in_path("order-1001")], body: Extension
-) -> Response:
+async def extend_order(call: Call, id: OrderId, body: Extension) -> Response:
     """The order keeps the later of the two deadlines. Once answered, an extension always holds.
 
     It works past the deadline too, if the order is held.
@@ -151,11 +145,7 @@ async def extend_order(
     response_model=answers.Order,
     openapi_extra=refuses("order_not_found", "already_paid"),
 )
-async def cancel_order(
-    call: Call,
-    id: Annotated[OrderInPath, order_in_path("order-1002")],
-    body: Cancellation | None = None,
-) -> Response:
+async def cancel_order(call: Call, id: IdToCancel, body: Cancellation | None = None) -> Response:
     """Cancel now. An order that is already cancelled is answered as it is."""
     note = body.note if body else None
     change = await call.service.ledger.apply(
@@ -170,9 +160,7 @@ async def cancel_order(
     response_model=answers.Order,
     openapi_extra=refuses("order_not_found", "order_pending", "invalid_request"),
 )
-async def erase_order(
-    call: Call, id: Annotated[OrderInPath, order_in_path("order-1002")]
-) -> Response:
+async def erase_order(call: Call, id: IdToCancel) -> Response:
     """Empty an ended order's description, metadata, payment URL and notes, in its events too.
 
     This can't be undone. Money, references and times stay.

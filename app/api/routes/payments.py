@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from app.api.call import Call, answer
 from app.api.openapi import refuses
 from app.api.problems import Problem
-from app.api.routing import KeyedRoute, OrderInPath, order_in_path
+from app.api.routing import IdToOverpay, KeyedRoute, OrderId
 from app.orders.models import Change, Refund
 from app.orders.payment_service import Receipt
 from app.orders.rules import refunds as refund_rules
@@ -64,9 +64,7 @@ class RefundQuery(RefundFilters, Expansion, Paging):
         "order_not_found", "order_closed", "deadline_passed", "already_paid", "payment_conflict"
     ),
 )
-async def pay_order(
-    call: Call, id: Annotated[OrderInPath, order_in_path("order-1001")], body: PaymentName
-) -> Response:
+async def pay_order(call: Call, id: OrderId, body: PaymentName) -> Response:
     """For money that you can still hold back: a wallet, or an authorisation before its capture.
 
     It pays all that is owed, or refuses, and then you must not take the money.
@@ -84,9 +82,7 @@ async def pay_order(
     responses=_SENT_BEFORE,
     openapi_extra=refuses("order_not_found", "payment_conflict"),
 )
-async def report_payment(
-    call: Call, id: Annotated[OrderInPath, order_in_path("order-1003")], body: PaymentReport
-) -> Response:
+async def report_payment(call: Call, id: IdToOverpay, body: PaymentReport) -> Response:
     """For money that has moved, so it is never refused for being late. See `payment.outcome`:
 
     | Outcome | When | The money |

@@ -6,14 +6,13 @@ from fastapi import APIRouter, Path, Response
 
 from app.api.call import Call, answer
 from app.api.openapi import refuses
-from app.api.routing import KeyedRoute, OrderInPath, order_in_path
+from app.api.routing import KeyedRoute, OrderId
 from app.orders.reminder_service import list_reminders
 from app.schemas import answers, fields
 from app.schemas.requests import ReminderTime
 
 router = APIRouter(prefix="/v1/orders/{id}/reminders", tags=["Reminders"], route_class=KeyedRoute)
 
-OrderId = Annotated[OrderInPath, order_in_path("order-1001")]
 Name = Annotated[fields.ReminderName, Path(openapi_examples={"nudge": {"value": "nudge"}})]
 
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 
-from app.db.base import Database, DatabaseDown, Session
+from app.db.base import Database, DatabaseDown, Opener, Session, Wrapped
 from app.kit.errors import Overloaded
 from app.kit.loops import Loop
 
@@ -14,38 +14,18 @@ TURN_SECONDS = 10.0
 SUSPECT_AFTER = 0.5
 SILENT_AFTER = 2.0
 
-Opener = Callable[[], AbstractAsyncContextManager[Session]]
-
 # What the current task must hold to open a session. Loops and commands need nothing.
 required_slots: ContextVar[Sequence[asyncio.Semaphore]] = ContextVar("required_slots", default=())
 
 
-class LimitedDatabase(Database):
+class LimitedDatabase(Wrapped):
     """Holds each task to its `required_slots`, and keeps none waiting on a silent server."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        super().__init__(database)
         self._under_way: dict[asyncio.Timeout, float] = {}  # and since when, oldest first
         self._answered = 0
         self._silent = False
-
-    def reading(self) -> AbstractAsyncContextManager[Session]:
-        return self._session(self._database.reading)
-
-    def transaction(self) -> AbstractAsyncContextManager[Session]:
-        return self._session(self._database.transaction)
-
-    def single_write(self, durable: bool = True) -> AbstractAsyncContextManager[Session]:
-        return self._session(lambda: self._database.single_write(durable))
-
-    async def end_stalled_transactions(self) -> int:
-        return await self._database.end_stalled_transactions()
-
-    async def wait_for_writers(self, table: str) -> None:
-        await self._database.wait_for_writers(table)
-
-    async def close(self) -> None:
-        await self._database.close()
 
     async def check_for_silence(self) -> None:
         """If a request has waited a while, ask the server the time: a row lock is no outage."""
@@ -68,7 +48,7 @@ class LimitedDatabase(Database):
                 if not limit.expired():
                     limit.reschedule(0)
 
-    def _session(self, opener: Opener) -> AbstractAsyncContextManager[Session]:
+    def around(self, opener: Opener) -> AbstractAsyncContextManager[Session]:
         turns = required_slots.get()
         return self._in_turn(turns, opener) if turns else opener()
 

@@ -8,10 +8,10 @@ from app.orders.models import (
     Change,
     Gates,
     Money,
+    Name,
     Order,
     Outcome,
     Payment,
-    PaymentName,
     RefundReason,
 )
 from app.orders.rules.lifecycle import cancel, end
@@ -21,7 +21,7 @@ from app.orders.rules.terms import with_terms
 LARGEST_SUM = 2**63 - 1
 
 
-def pay_in_full(change: Change, payment_id: str, name: PaymentName) -> Change:
+def pay_in_full(change: Change, payment_id: str, name: Name) -> Change:
     """Pay all that is owed, or refuse: the shop can still hold this money back."""
     order = change.order
     if order.status == "paid":

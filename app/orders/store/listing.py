@@ -1,4 +1,4 @@
-"""Filtered lists of orders, payments and refunds, in either direction.
+"""Filtered lists of orders, payments, refunds and attempts, in either direction.
 
 Each list walks the one index that its filters narrow the most, and checks the other filters on
 the rows that it meets. `|| ''` and `+ 0` hide a filter from the planners.
@@ -13,7 +13,7 @@ from msgspec import Struct
 from app.db.base import Session
 from app.db.sql import Sql
 from app.kit.times import END_OF_TIME
-from app.orders.models import Order, Payment, Refund
+from app.orders.models import Attempt, Order, Payment, Refund
 from app.orders.store.lookups import selected
 from app.orders.store.overdue import HELD_BY
 
@@ -75,6 +75,9 @@ class Listing(Generic[R]):
             return found, None
         at, seq = rows[limit - 1][:2]
         return found, at << 64 | seq if walk in _BY_TIME else seq
+
+    async def of_order(self, session: Session, order_id: str) -> list[R]:
+        return (await self.page(session, Filters({"order_id": order_id}), None, 2**30))[0]
 
 
 def _choose_walk(filters: Filters, equal: Mapping[str, str]) -> str:
@@ -144,3 +147,4 @@ def _statement(
 orders = Listing("orders", Order, "created_at")
 payments = Listing("payments", Payment, "recorded_at")
 refunds = Listing("refunds", Refund, "created_at")
+attempts = Listing("attempts", Attempt, "created_at")

@@ -1,7 +1,7 @@
-"""Finding and listing orders, payments and refunds. Reading never changes anything."""
+"""Finding orders, payments and refunds. Reading never changes anything."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Generic, Literal, TypeVar
 
@@ -9,16 +9,7 @@ from msgspec import Struct
 
 from app.db.base import Database, Session
 from app.db.sql import Sql, columns
-from app.orders.models import (
-    Attempt,
-    AttemptName,
-    Order,
-    PastTerms,
-    Payment,
-    PaymentName,
-    Refund,
-    Reminder,
-)
+from app.orders.models import Attempt, Name, Order, PastTerms, Payment, Refund, Reminder
 from app.orders.store.overdue import ORDER_COLUMNS
 
 R = TypeVar("R", bound=Struct)
@@ -43,26 +34,14 @@ class Table(Generic[R]):
         sql = _find_all(self.name, self._record, column)
         return [self._record(*row) for row in await session.run(sql, values=values)]
 
-    async def find_named(
-        self, session: Session, names: Sequence[PaymentName | AttemptName]
-    ) -> list[R]:
+    async def find_named(self, session: Session, names: Sequence[Name]) -> dict[Name | None, R]:
         """Return the records with these names, and perhaps others of the same providers."""
         if not names:
-            return []
+            return {}
         providers, references = list({n.provider for n in names}), [n.reference for n in names]
         sql = _find_named(self.name, self._record)
         rows = await session.run(sql, providers=providers, references=references)
-        return [self._record(*row) for row in rows]
-
-    async def page(
-        self, session: Session, after: int, limit: int, filters: Mapping[str, object]
-    ) -> tuple[list[R], int | None]:
-        """Return records oldest first, and the `after` of the next page if there is one."""
-        given = {column: value for column, value in filters.items() if value is not None}
-        sql = _page(self.name, self._record, tuple(given))
-        rows = await session.run(sql, after=after, limit=limit + 1, **given)
-        found = [self._record(*row[1:]) for row in rows[:limit]]
-        return found, rows[limit - 1][0] if len(rows) > limit else None
+        return {Name(*row[:2]): self._record(*row[2:]) for row in rows}
 
 
 @cache
@@ -79,43 +58,13 @@ def _find_all(table: str, record: type[Struct], column: str) -> Sql:
 @cache
 def _find_named(table: str, record: type[Struct]) -> Sql:
     where = "provider = ANY(:providers) AND reference = ANY(:references)"
-    return Sql(f"SELECT {selected(record)} FROM {table} WHERE {where}")
-
-
-@cache
-def _page(table: str, record: type[Struct], filters: tuple[str, ...]) -> Sql:
-    """Walk the index of the first filter. Others are hidden from the planner by `|| ''`."""
-    select = f"SELECT {table}.seq, {selected(record)} FROM {table} WHERE"
-    if not filters:
-        return Sql(f"{select} seq > :after ORDER BY {table}.seq LIMIT :limit")
-    key, *others = filters
-    select += "".join(f" {column} || '' = :{column} AND" for column in others)
-    order = f"ORDER BY {key}, {table}.seq LIMIT :limit"
-    return Sql(
-        # Given `=`, PostgreSQL may walk the primary key through a million rows that don't match.
-        f"{select} ({key}, seq) > (:{key}, :after) AND {key} <= :{key} {order}",
-        for_sqlite=f"{select} {key} = :{key} AND seq > :after {order}",
-    )
+    return Sql(f"SELECT provider, reference, {selected(record)} FROM {table} WHERE {where}")
 
 
 _ORDER_AND_CLOCK = {
     key: Sql(f"SELECT now_ms(), {ORDER_COLUMNS} FROM orders WHERE {key} = :value")
     for key in ("id", "seq")
 }
-
-
-async def payments_named(
-    session: Session, names: Sequence[PaymentName]
-) -> dict[PaymentName | None, Payment]:
-    found = await payments.find_named(session, names)
-    return {PaymentName(each.provider, each.reference): each for each in found}
-
-
-async def attempts_named(
-    session: Session, names: Sequence[AttemptName]
-) -> dict[AttemptName | None, Attempt]:
-    found = await attempts.find_named(session, names)
-    return {AttemptName(each.provider, each.reference): each for each in found}
 
 
 async def order_and_now(

@@ -58,19 +58,12 @@ class Alipay(Provider):
         self._seller_ids = items(settings.alipay_seller_id)
         self._their_keys = list(map(keys.load_public_key, keys.split(settings.alipay_public_key)))
         self._apps = calling_apps(settings)
+        self.can_close = bool(self._apps)
         self._base = settings.alipay_api_base.removesuffix("/gateway.do")
 
     @classmethod
     def if_set_up(cls, settings: AlipaySettings) -> Self | None:
         return cls(settings) if settings.alipay_app_id else None
-
-    @property
-    def can_close(self) -> bool:
-        return bool(self._apps)
-
-    @property
-    def takes_callbacks(self) -> bool:
-        return True
 
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
         """An attempt does not say which application made it, so ask until one knows the trade."""

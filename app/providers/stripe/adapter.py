@@ -13,14 +13,7 @@ from app.kit.times import SECOND
 from app.orders.models import Answer, Attempt, Money, Notice, Order, Standing
 from app.providers import api_client, reading
 from app.providers.api_client import Reply
-from app.providers.base import (
-    Callback,
-    Malformed,
-    NoAnswer,
-    NotAuthentic,
-    NotOurs,
-    Provider,
-)
+from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, NotOurs, Provider
 from app.providers.setting_types import items
 from app.providers.stripe.objects import (
     NAME,
@@ -84,18 +77,11 @@ class Stripe(Provider):
         self._account = settings.stripe_account
         self._mode = settings.known_stripe_mode
         self._no_expansion_until: dict[str, float] = {}
+        self.can_close, self.takes_callbacks = self._key is not None, bool(self._secrets)
 
     @classmethod
     def if_set_up(cls, settings: StripeSettings) -> Self | None:
         return cls(settings) if settings.stripe_api_key or settings.stripe_webhook_secret else None
-
-    @property
-    def can_close(self) -> bool:
-        return self._key is not None
-
-    @property
-    def takes_callbacks(self) -> bool:
-        return bool(self._secrets)
 
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
         if attempt.reference.startswith("pi_"):

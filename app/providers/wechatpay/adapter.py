@@ -18,14 +18,7 @@ from msgspec import Struct
 from app.orders.models import Answer, Attempt, Notice, Order, Standing
 from app.providers import api_client, keys, reading
 from app.providers.api_client import Reply
-from app.providers.base import (
-    Callback,
-    Malformed,
-    NoAnswer,
-    NotAuthentic,
-    Provider,
-    SignatureProbe,
-)
+from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, Provider, SignatureProbe
 from app.providers.setting_types import items
 from app.providers.wechatpay.settings import WeChatPaySettings, api_v3_keys
 
@@ -85,18 +78,11 @@ class WeChatPay(Provider):
         self._our_key = keys.load_private_key(private) if private else None
         self._our_serial = settings.wechatpay_cert_serial
         self._base = settings.wechatpay_api_base
+        self.can_close = self._our_key is not None
 
     @classmethod
     def if_set_up(cls, settings: WeChatPaySettings) -> Self | None:
         return cls(settings) if settings.wechatpay_mch_id else None
-
-    @property
-    def can_close(self) -> bool:
-        return self._our_key is not None
-
-    @property
-    def takes_callbacks(self) -> bool:
-        return True
 
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
         """Always read it afterwards: a close answers 204 for an unknown `out_trade_no` too."""

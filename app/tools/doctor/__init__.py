@@ -6,22 +6,11 @@ from app.db.address import describe_database
 from app.db.connect import SCHEMA, NotMigrated, open_database, read_installation
 from app.kit.errors import Outage, StartupError
 from app.settings import PREFIX, Settings
-from app.tools.doctor.clocks import SKEW_TO_FAIL, SKEW_TO_WARN, Skew, judge_clock, measure
+from app.tools.doctor.clocks import Skew, judge_clock, measure
 from app.tools.doctor.finding import Finding
 from app.tools.doctor.providers import check_providers
-from app.tools.doctor.setting_names import check_setting_names
 from app.tools.doctor.state import check_state
 from app.tools.doctor.timers import check_broker, check_redis
-
-__all__ = [
-    "SKEW_TO_FAIL",
-    "SKEW_TO_WARN",
-    "Finding",
-    "Skew",
-    "check_setting_names",
-    "examine",
-    "judge_clock",
-]
 
 _NEED_DATABASE = ("host clock", "writes", "workers", "deadlines")
 

@@ -9,7 +9,7 @@ from app.db.base import Database
 from app.kit.times import SECOND, format_time
 from app.orders.models import Order, Reminder, Status
 from app.orders.reminder_service import current_reminders
-from app.orders.store import lookups
+from app.orders.store import listing
 from app.schemas import answers
 from app.schemas.base import View
 from app.schemas.csv_lines import cells, csv_lines
@@ -32,11 +32,11 @@ async def export_orders(
     """Return how many were written. No transaction stays open, however slow the reader is."""
     if format_ == "csv":
         target.write(csv_lines([EXPORTED]))
-    written = 0
+    written, filters = 0, listing.Filters({"status": status})
     after: int | None = 0
     while after is not None:
         async with database.reading() as session:
-            orders, after = await lookups.orders.page(session, after, PAGE, {"status": status})
+            orders, after = await listing.orders.page(session, filters, after, PAGE)
             with_reminders = [order for order in orders if order.has_reminders]
             reminders = await current_reminders(session, with_reminders, await session.now())
         views = [_view(order, reminders.get(order.id, ())) for order in orders]

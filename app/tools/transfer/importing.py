@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from app.db.base import despite_collisions
 from app.kit.errors import Outage
-from app.kit.loops import Supervisor
+from app.kit.loops import running
 from app.kit.times import format_time
 from app.orders.errors import Invalid
 from app.orders.models import Order, PastTerms
@@ -73,26 +73,22 @@ class Importer:
 
     async def store(self) -> int:
         """Store what was checked, and return how many orders this run created."""
-        supervisor = Supervisor(self._service.timers.producer_loops())
-        sending = asyncio.create_task(supervisor.run())
         advance = self._progress.step("Storing", self._staging.count)
         created, faults = 0, Faults()
         try:
-            for batch in self._staging.batches():
-                started = time.monotonic()
-                created += await despite_collisions(partial(self._store_batch, batch, faults))
-                faults.raise_if_any(f"stopped after storing {counted(created, 'order')}")
-                advance(len(batch))
-                # SQLite has one writer and no queue: without a gap, a running service starves.
-                await asyncio.sleep((time.monotonic() - started) / 2)
+            async with running(self._service.timers.producer_loops()):
+                for batch in self._staging.batches():
+                    started = time.monotonic()
+                    created += await despite_collisions(partial(self._store_batch, batch, faults))
+                    faults.raise_if_any(f"stopped after storing {counted(created, 'order')}")
+                    advance(len(batch))
+                    # SQLite has one writer and no queue: without a gap, a running service starves.
+                    await asyncio.sleep((time.monotonic() - started) / 2)
         except Outage as outage:
             raise TransferError(
                 f"stopped after storing {counted(created, 'order')} ({outage}): "
                 "run the same command again to store the rest"
             ) from None
-        finally:
-            supervisor.stop()  # which sends the last timers, if Redis is there to take them
-            await sending
         return created
 
     async def _store_batch(self, batch: Sequence[Entry], faults: Faults) -> int:

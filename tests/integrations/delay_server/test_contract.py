@@ -9,11 +9,12 @@ import pytest
 
 from app.events.webhooks.store import list_deliveries
 from app.integrations.delay_server.wiring import delay_server_loops
+from app.kit.loops import running
 from app.orders.models import Money, Update
 from app.orders.rules.updates import update
 from app.orders.store import lookups
 from app.schemas import answers
-from tests.support.inprocess import create, ended, events, listed, read, running
+from tests.support.inprocess import create, ended, events, listed, read
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 

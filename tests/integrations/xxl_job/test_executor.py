@@ -12,6 +12,7 @@ from app.integrations.xxl_job.admin import MOST_UNSENT, Admins, Callbacks, Regis
 from app.integrations.xxl_job.messages import Result
 from app.integrations.xxl_job.settings import PREFIX, load_executor_settings
 from app.kit.errors import Outage, StartupError
+from app.kit.loops import running
 from tests.integrations.xxl_job.admin import (
     ACCEPTED,
     HEADERS,
@@ -21,7 +22,6 @@ from tests.integrations.xxl_job.admin import (
     trigger,
 )
 from tests.support.calls import cancel, create, ok, overdue, read, unique
-from tests.support.inprocess import running
 from tests.support.receiver import SECRET
 from tests.support.servers import free_port
 from tests.support.waiting import eventually, wait_for
