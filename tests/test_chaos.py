@@ -52,7 +52,7 @@ def test_the_six_promises_hold_through_an_upgrade_and_faults(tmp_path):
         ("deadline-guard", "never early", "before its deadline"),
         ("sweeper", "never forgotten", "stayed pending while Redis was down"),
         ("feed-ordering", "always told", "the live reader missed|the receiver never accepted"),
-        ("confirm-gate", "never blind", "before the shop had answered"),
+        ("confirm-gate", "never blind", "gave up on the confirm hook"),
         ("hold", "never blind", "gave up on its provider"),
     ],
 )

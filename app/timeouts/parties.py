@@ -9,7 +9,7 @@ from app.db.base import Database
 from app.kit.errors import StartupError
 from app.kit.times import END_OF_TIME
 from app.orders.store import gates
-from app.orders.store.gates import CONFIRM_HOOK, PAUSE, is_on
+from app.orders.store.gates import CONFIRM_HOOK, is_on
 from app.providers.registry import KEYS_FOR_CALLS
 
 CLOSE_HOOK = "close_hook"
@@ -42,9 +42,9 @@ async def insist_on_all(
     database: Database, parties: Collection[str], given_up: Collection[str]
 ) -> None:
     """Refuse to start a worker that lacks a setting, unless that is `off`."""
-    asked = [kind for kind in await gates.kinds_on(database) if kind != PAUSE]
+    asked = [kind for kind in await gates.kinds_on(database) if kind in SETTINGS]
     if missing := [kind for kind in asked if kind not in parties and kind not in given_up]:
-        names = " and ".join(f"ORDERCLOCK_{SETTINGS.get(kind, kind)}".upper() for kind in missing)
+        names = " and ".join(f"ORDERCLOCK_{SETTINGS[kind]}".upper() for kind in missing)
         raise StartupError(
             f"this installation has had {names}, so it asks there before an order times out: "
             "set it again, or give that up with the value `off`"

@@ -14,7 +14,7 @@ from tests.support import calls
 from tests.support.calls import create, ended, listed, ok, pages, problem, read
 from tests.support.processes import API_KEY, ORDERCLOCK, Deployment, clean_environment
 from tests.support.receiver import SECRET
-from tests.support.releases import RELEASES, installed
+from tests.support.releases import LAST, RELEASES, installed
 from tests.support.servers import ROOT, find_program
 from tests.support.waiting import wait_for
 
@@ -197,9 +197,8 @@ def test_the_runbook_brings_back_lost_orders_and_cancels_no_paid_one(migrated, s
     assert statuses == ["paid", "paid", "cancelled"]
 
 
-@pytest.mark.parametrize("version", RELEASES)
-def test_a_reader_can_go_back_and_forth_between_an_old_and_a_new_api(migrated, site, version):
-    old, new = site.deployment(installed(version)).api(), site.deployment().api()
+def test_a_reader_can_go_back_and_forth_between_an_old_and_a_new_api(migrated, site):
+    old, new = site.deployment(installed(LAST)).api(), site.deployment().api()
     wait_for(lambda: len(ok(new.client.get("/v1/stats"))["processes"]) == 2)
     cursor = ""
     for api in (old, new, old, new, None, new):

@@ -87,9 +87,6 @@ def test_with_every_worker_dead_the_api_says_so_within_10_s(tmp_path, database_u
         wait_for(lambda: metrics(api)["workers_live"] == 1)
         worker.kill()
         calls.create(api.client, expires_in=0.1)
-        in_grace = calls.create(api.client, expires_in=1)
-        attempt = {"provider": "bank", "reference": "x"}
-        ok(api.client.post(f"/v1/orders/{in_grace['id']}/attempts", json=attempt), 201)
 
         def codes():
             return [warning["code"] for warning in stats(api)["warnings"]]

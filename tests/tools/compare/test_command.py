@@ -5,6 +5,7 @@ import signal
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from app.db.sql import Sql
 from app.tools.doctor import examine
@@ -37,7 +38,7 @@ async def test_timers_are_told_apart_and_nothing_of_the_users_is_touched(
         assert redis.client().keys() == [b"cart"]
 
     assert await service.database.read(THROWAWAY) == []
-    assert await read(service, "order-1") == overdue
+    assert await read(service, "order-1") == replace(overdue, held_by="worker")
     assert len(await events(service)) == 1
     assert receiver.received == []
 
