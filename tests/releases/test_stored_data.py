@@ -121,7 +121,7 @@ def change_what_was_stored(client):
     terms = {"description": None, "metadata": {"n": 1}, "payment_url": "https://b.example/"}
     ok(calls.update(client, {"id": "pending"}, amount=900, **terms))
     ok(calls.update(client, {"id": "pending"}, amount=0, description="Free", expires_in="30m"))
-    assert ok(calls.update(client, {"id": "extended"}, amount=1, expires_in=0))["cancelled_at"]
+    ended(client, ok(calls.update(client, {"id": "extended"}, amount=1, expires_in=0)))
     [refund] = calls.refunds(client, {"id": "overpaid"})
     ok(client.post(f"/v1/refunds/{refund['id']}/keep", json={"note": "A tip"}))
     [stray] = listed(client, "/v1/payments", outcome="unmatched")

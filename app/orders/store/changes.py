@@ -43,7 +43,7 @@ def _update_orders(names: Sequence[str], also: str = "") -> Sql:
 
 
 _UPDATE_ORDERS = _update_orders(
-    _CHANGING, f", rules = CASE WHEN t.status <> 'pending' THEN {RULES} END"
+    _CHANGING, f", rules = CASE WHEN t.status <> orders.status THEN {RULES} ELSE rules END"
 )
 _UPDATE_TERMS = _update_orders(CHANGEABLE_TERMS)
 _SAVE_PAST_TERMS = Sql(f"""

@@ -24,7 +24,7 @@ def deployment(tmp_path, postgres_url, rabbitmq_4):
         assert "Traceback" not in process.output
         logs = [json.loads(line) for line in process.output.splitlines() if line.startswith("{")]
         troubles = {entry["event"] for entry in logs if entry["level"] != "info"}
-        assert troubles <= {"waiting out an outage", "webhooks will be retried"}
+        assert troubles <= {"waiting out an outage", "a call failed"}
 
 
 def metric(process, name, **labels):
