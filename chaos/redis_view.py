@@ -1,5 +1,6 @@
 """One Redis, a Sentinel group or a Cluster, seen alike: as nodes, some of which are masters."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from tests.support.servers import RedisServer
 _SIZE_OF = {"zset": "ZCARD", "list": "LLEN", "hash": "HLEN", "set": "SCARD"}
 
 
-def ask(node: RedisServer, *words: str | int) -> Any:
+def ask(node: RedisServer, *words: str | float) -> Any:
     # A sentinel drops every client of a node whose role it changes.
     retry = Retry(ConstantBackoff(0.1), 3, supported_errors=(ConnectionError,))
     with Redis("127.0.0.1", node.port, socket_timeout=5, retry=retry, decode_responses=True) as it:
@@ -23,10 +24,11 @@ def ask(node: RedisServer, *words: str | int) -> Any:
 
 
 class RedisView:
-    """Timers that are due within the next `uncounted_ms` are left out of the contents."""
+    """Timers due within the next `uncounted_ms`, or after `latest`, are left out of the counts."""
 
-    def __init__(self, servers: Any, uncounted_ms: int = 0) -> None:
+    def __init__(self, servers: Any, uncounted_ms: int = 0, latest: float = math.inf) -> None:
         self._uncounted_ms = uncounted_ms
+        self._latest = latest
         self.servers = servers
         self.nodes: list[RedisServer] = getattr(servers, "nodes", [servers])
 
@@ -50,10 +52,10 @@ class RedisView:
                 node.thaw()
 
     def _count(self, node: RedisServer, key: str) -> int:
-        if not (self._uncounted_ms and key.endswith(":delayed")):
+        if not key.endswith(":delayed"):
             return _size(node, key)
         now = int(time.time() * 1000)
-        ranges = (("-inf", now), (now + self._uncounted_ms, "+inf"))
+        ranges = (("-inf", now), (f"({now + self._uncounted_ms}", self._latest))
         return sum(ask(node, "ZCOUNT", key, *scores) for scores in ranges)
 
 

@@ -1,6 +1,7 @@
 """Everything that a run breaks: the servers, two APIs, three workers, and the outside world."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from signal import SIGTERM
 from urllib.parse import urlsplit
 
+from app.kit.times import DAY, END_OF_TIME
 from app.orders.rules.reminders import RECHECK_UNPAID
 from chaos.confirm_hook import ConfirmHook
 from chaos.inbox import Inbox
@@ -59,7 +61,10 @@ class Rig:
         # An `after_paid` reminder gets a distant timer. If its removal is lost, it stays until it
         # fires, which is later than a run can wait for.
         uncounted_ms = RECHECK_UNPAID if has_hook else 0
-        self.redis = RedisView(stack.enter_context(_REDIS[topology](directory)), uncounted_ms)
+        # A worker of 0.2.0 that looks at a held order gives it a timer that never comes due.
+        latest = END_OF_TIME - DAY if release else math.inf
+        redis = stack.enter_context(_REDIS[topology](directory))
+        self.redis = RedisView(redis, uncounted_ms, latest)
         self.provider = stack.enter_context(FakeProvider(seed))
         self.provider.outside_the_api += ("/close",)  # the close hook is the shop's
         outside = self.provider.settings("stripe", "hook")
