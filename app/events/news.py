@@ -73,7 +73,7 @@ _ALL_NEW = _asking(f"""
 """)
 _OF_INTEREST = _asking("""
     SELECT b.type, o.id AS order_id FROM orders o CROSS JOIN events e CROSS JOIN event_batches b
-    WHERE o.id = ANY(:order_ids) AND e.order_seq = o.seq AND b.id = e.batch_id
+    WHERE o.id = ANY(:order_ids) AND e.order_seq = o.seq + 0 AND b.id = e.batch_id
         AND coalesce(b.last_position - b.size + e.n > :start, true)
     UNION SELECT type, '' FROM event_batches WHERE last_position IS NULL
     UNION SELECT t.type, '' FROM json_to_recordset(:types) AS t(type text) WHERE (

@@ -12,13 +12,13 @@ from app.db.chain import Chain
 from app.orders.ledger import Ledger
 from app.orders.models import HELD, Order
 from app.orders.store.gates import HAS_CONFIRM_HOOK
-from app.orders.store.overdue import STORED_COLUMNS
+from app.orders.store.overdue import CHECK_AT, STORED_COLUMNS
 from app.outbound.runner import NO_LEASE, Runner
 from app.timeouts import closes, confirms
 from app.timeouts.finish import NOW, pending_and_due
 from app.timeouts.parties import MAY_CLOSE, MAY_CONFIRM
 
-_MUST_ASK = f"check_at + 0 <= {NOW} AND (open_attempts > 0 OR :confirms OR {HAS_CONFIRM_HOOK})"
+_MUST_ASK = f"{CHECK_AT} <= {NOW} AND (open_attempts > 0 OR :confirms OR {HAS_CONFIRM_HOOK})"
 _JOB = f"0 AS tries, {NOW} AS queued_at, {NOW} AS leased_at"
 
 _CLAIM = Chain(

@@ -14,7 +14,7 @@ from app.orders.ledger import Ledger
 from app.orders.models import Cause, Order
 from app.orders.store import journal
 from app.orders.store.gates import DUE_AT, HAS_CONFIRM_HOOK, PAUSE_ENDS
-from app.orders.store.overdue import STORED_COLUMNS
+from app.orders.store.overdue import CHECK_AT, STORED_COLUMNS
 from app.timeouts.metrics import note_timeouts
 
 NOW = "(SELECT now_ms())"  # as a subquery, it is read once and not for each row
@@ -103,7 +103,7 @@ BARE = Cancel(
         pending_and_due(
             "string_to_array(:keys, ' ')",
             NOW,
-            f"open_attempts = 0 AND {_NO_MONEY} AND check_at + 0 <= {NOW}",
+            f"open_attempts = 0 AND {_NO_MONEY} AND {CHECK_AT} <= {NOW}",
         )
     }"""
 )

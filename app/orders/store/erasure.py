@@ -25,7 +25,7 @@ _ERASE = [
 # An order's events last as long as it does.
 _ERASED = Sql("""
     SELECT o.id FROM orders o CROSS JOIN events e CROSS JOIN event_batches b
-    WHERE o.id = ANY(:ids) AND e.order_seq = o.seq AND b.id = e.batch_id
+    WHERE o.id = ANY(:ids) AND e.order_seq = o.seq + 0 AND b.id = e.batch_id
         AND b.type || '' = 'order.erased'
 """)
 

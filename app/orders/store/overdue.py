@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from app.db.base import Database
 from app.db.sql import Sql, columns
-from app.orders.models import Order
+from app.orders.models import HELD, Order
 from app.orders.store.gates import PAUSE_ENDS
 
 MOST_COUNTED = 100_000
@@ -18,9 +18,12 @@ ORDER_COLUMNS = f"{STORED_COLUMNS}, {HELD_BY} AS held_by"
 
 # Orders that no worker has taken up, though they have been due for over `slack`.
 OVERDUE = f"{PAUSE_ENDS} < now_ms() - :slack AND check_at < now_ms() - :slack"
+# For orders that are chosen by id. Any plainer test of `check_at` lets the planner walk its index,
+# which looks empty between two sales.
+CHECK_AT = f"coalesce(check_at, {HELD})"
 # An order `o` whose check is put off, though it waits for no call.
 IS_LEFT_WAITING = """
-    check_at + 0 > greatest(expires_at, created_at) AND (
+    coalesce(check_at, 0) > greatest(expires_at, created_at) AND (
         SELECT 1 FROM timeouts t WHERE t.order_id = o.id AND (
             t.next_at IS NOT NULL OR (SELECT count(*) FROM closes WHERE order_id = o.id) > 0
         )

@@ -13,7 +13,7 @@ from app.kit.backoff import backoff
 from app.kit.times import SECOND
 from app.orders.models import HELD, Order, is_reminder
 from app.orders.store.gates import PAUSE_ENDS
-from app.orders.store.overdue import IS_LEFT_WAITING
+from app.orders.store.overdue import CHECK_AT, IS_LEFT_WAITING
 
 log = structlog.get_logger()
 
@@ -73,7 +73,7 @@ _OVERDUE = Sql(f"""
 """)
 _DUE_IN_PAUSE = Sql(f"SELECT 1 FROM orders WHERE id = :id AND expires_at <= {PAUSE_ENDS}")
 _WAITS = Sql(f"""
-    SELECT id, check_at - now_ms() FROM orders WHERE id = ANY(:ids) AND check_at + 0 < {HELD}
+    SELECT id, check_at - now_ms() FROM orders WHERE id = ANY(:ids) AND {CHECK_AT} < {HELD}
     UNION ALL SELECT id, check_at - now_ms() FROM reminders WHERE id = ANY(:reminder_ids)
 """)
 _PUT_OFF_REMINDER = Sql("""
