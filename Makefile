@@ -33,8 +33,8 @@ test: .venv/installed-dev
 	@scripts/get-servers redis-server postgresql
 	$(PYTEST) -n 4 -m "not slow and not broker" $(ARGS)
 
-test-slow: .venv/installed-dev stripe-mock
-	@scripts/get-servers $(SLOW_SERVERS)
+test-slow: .venv/installed-dev
+	@scripts/get-servers stripe-mock $(SLOW_SERVERS)
 	$(PYTEST) -n 2 -m "slow and not broker" $(ARGS)
 
 # With no network, since some of these servers listen on every interface.
@@ -86,7 +86,7 @@ $(BIN)/pip:
 
 .venv/installed-dev: requirements-dev.txt client/pyproject.toml .venv/installed
 	@echo "Installing the development tools into .venv"
-	@$(PIP) install --requirement requirements-dev.txt --editable ./client
+	@$(PIP) install --no-compile --requirement requirements-dev.txt --editable ./client
 	@touch $@
 
 # Tried once only, so that a machine where no Redis can be had still starts quickly.

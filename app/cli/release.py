@@ -54,9 +54,13 @@ def release(
     lines = [
         f"Released {len(ended):,}: {some_of(ended, len(ended))}" if ended else "Released none."
     ]
+    if held_by and provider and not (ended or is_paused):
+        lines += [f"No order that is held as {held_by} has an open attempt at {provider}."]
     if skipped := sorted(set(named or ()).difference(ended)):
         examples = some_of(skipped, len(skipped))
-        lines += [f"Skipped {len(skipped):,} (unknown, ended, or not due): {examples}"]
+        elsewhere = f", or with no open attempt at {provider}" if provider else ""
+        why = "paused" if is_paused else f"unknown, ended, or not due{elsewhere}"
+        lines += [f"Skipped {len(skipped):,} ({why}): {examples}"]
     if is_paused:
         lines += ["Timeouts are paused. `orderclock resume` ends the pause."]
     conclude(

@@ -263,8 +263,18 @@ Standing = Literal[
 ]
 Answer = Standing | Money
 # What came of asking a provider or the shop. `nobody`: there is none to ask. `none`: no answer.
+# `paid`: it told of money that could not be recorded.
 Said = Literal[
-    "closed", "not_begun", "open", "processing", "nobody", "unpaid", "wait", "unusable", "none"
+    "closed",
+    "not_begun",
+    "open",
+    "processing",
+    "nobody",
+    "unpaid",
+    "wait",
+    "unusable",
+    "paid",
+    "none",
 ]
 
 
@@ -295,6 +305,7 @@ class Verdict(Struct, frozen=True):
     payments: tuple[Money, ...] = ()
     final: bool = False  # no more money is coming
     error: str | None = None  # why the answer could not be used
+    says_paid: bool = False  # with an error: it told of money all the same
 
 
 class Gates(Struct, frozen=True):

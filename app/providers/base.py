@@ -14,6 +14,10 @@ class NoAnswer(CallFailed):
     """The provider said nothing that can be acted on."""
 
 
+class UnreadablePayment(NoAnswer):
+    """The provider says that it has taken money, and not how much or under what name."""
+
+
 class Throttled(CallFailed):
     """The provider has had too many calls. It is no NoAnswer, so that no second call follows."""
 
@@ -38,6 +42,10 @@ class NotOurs(Exception):
 
 class Malformed(Exception):
     """An authentic callback lacks something that it must have."""
+
+
+class MalformedPayment(Malformed):
+    """What it lacks is a fact about money that was paid."""
 
 
 class Callback(NamedTuple):

@@ -12,7 +12,13 @@ from iso4217 import Currency
 
 from app.kit.times import parse_time
 from app.orders.models import MAX_AMOUNT, ORDER_ID, Answer, Money, Notice
-from app.providers.base import Malformed, NoAnswer, NotAuthentic
+from app.providers.base import (
+    Malformed,
+    MalformedPayment,
+    NoAnswer,
+    NotAuthentic,
+    UnreadablePayment,
+)
 
 T = TypeVar("T")
 
@@ -36,7 +42,8 @@ def reading_reply() -> Iterator[None]:
     try:
         yield
     except Malformed as error:
-        raise NoAnswer(f"the reply {error}") from None
+        kind = UnreadablePayment if isinstance(error, MalformedPayment) else NoAnswer
+        raise kind(f"the reply {error}") from None
     except NotAuthentic as error:
         raise NoAnswer(f"the reply is not authentic: {error}") from None
 
@@ -62,11 +69,11 @@ def money(
 ) -> Money:
     """Only a checkout that states its `price` can have taken nothing, as with a 100% coupon."""
     if not _REFERENCE.fullmatch(reference):
-        raise Malformed("has no transaction id of 1 to 255 characters without a NUL")
+        raise MalformedPayment("has no transaction id of 1 to 255 characters without a NUL")
     if not re.fullmatch("[A-Za-z]{3}", currency):
-        raise Malformed("has no currency code")
+        raise MalformedPayment("has no currency code")
     if not _is_sum(amount) or (amount == 0 and price is None):
-        raise Malformed("has no amount in whole minor units, above 0 and below 2^53")
+        raise MalformedPayment("has no amount in whole minor units, above 0 and below 2^53")
     price = price if price is not None and _is_sum(price) else amount
     return Money(provider, reference, int(amount), currency.upper(), paid_at, int(price))
 

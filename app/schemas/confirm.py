@@ -62,6 +62,7 @@ def read_confirm_answer(answer: object) -> dict[str, Verdict]:
             tuple(money for each in verdicts for money in each.payments),
             all(each.final for each in verdicts),
             next((each.error for each in verdicts if each.error), None),
+            any(each.says_paid for each in verdicts),
         )
         for order_id, verdicts in said.items()
     }
@@ -77,4 +78,4 @@ def _verdict(order_id: str, members: dict[str, object]) -> Verdict:
         error = plainly({**first, "loc": ("body", *first["loc"])})
     except Invalid as invalid:
         error = invalid
-    return Verdict(error=f"order {order_id}: {error}")
+    return Verdict(error=f"order {order_id}: {error}", says_paid=members.get("status") == "paid")

@@ -24,7 +24,7 @@ from app.outbound.http import Outbound, as_failure
 from app.outbound.pace import NoTurn, Pace
 from app.outbound.runner import Runner
 from app.outbound.table import Line, Table
-from app.providers.base import Closer
+from app.providers.base import Closer, UnreadablePayment
 from app.timeouts import confirms
 from app.timeouts.asking import ITS_ORDERS, Asking
 from app.timeouts.bad_orders import leaving_out_bad
@@ -72,7 +72,7 @@ class Route(NamedTuple):
     outbound: Outbound
 
 
-Reply = Answer | Literal["nobody"]
+Reply = Answer | Literal["nobody"] | UnreadablePayment
 
 
 class Closes(Asking[Checkout, Reply]):
@@ -138,6 +138,8 @@ class Closes(Asking[Checkout, Reply]):
         except CallFailed as failure:
             outcome = "throttled" if failure.kind == "throttled" else "no_answer"
             metrics.provider_calls.labels(route.name, outcome).inc()
+            if isinstance(failure, UnreadablePayment):
+                return [failure]
             raise
         metrics.provider_calls.labels(
             route.name, "paid" if isinstance(answer, Money) else answer
@@ -158,7 +160,9 @@ class Closes(Asking[Checkout, Reply]):
                 return True
             except (Refused, Invalid) as error:
                 log.error("provider's payment refused", order_id=attempt.order_id, cause=str(error))
-                outcome = Failure(f"its payment could not be recorded: {error}", "declined")
+                outcome = UnreadablePayment(f"its payment could not be recorded: {error}")
+        if isinstance(outcome, UnreadablePayment):
+            return await self._hear(result, attempt.id, "paid", Failure(str(outcome), "declined"))
         if isinstance(outcome, Failure):
             return await self._hear(result, attempt.id, "none", outcome)
         if outcome in ("open", "processing", "not_begun", "nobody"):

@@ -104,14 +104,16 @@ class Confirms(Asking[Order, Reply]):
             return await self._hear(result, None, "wait")
         if isinstance(verdict, Failure):
             return await self._hear(result, None, "none", verdict)
-        order_id, error = result.job.item.id, verdict.error
+        order_id, error, says_paid = result.job.item.id, verdict.error, verdict.says_paid
         for money in verdict.payments:  # which count whoever has the lease
             try:
                 await self._payments.report(order_id, money)
             except (Refused, Invalid) as refusal:
-                error = f"order {order_id}: {refusal}"
+                error, says_paid = f"order {order_id}: {refusal}", True
         if error:
-            return await self._hear(result, None, "unusable", Failure(error))
+            return await self._hear(
+                result, None, "paid" if says_paid else "unusable", Failure(error)
+            )
         return await self._hear(result, None, "unpaid" if verdict.final else "wait")
 
     async def close(self) -> None:

@@ -38,7 +38,7 @@ _COUNTS = Sql(f"""
     FROM (
         SELECT state, count(*) AS orders, count(*) FILTER (WHERE {_IS_STUCK}) AS stuck,
             min(queued_at) AS oldest, min(next_at) AS soonest,
-            max(last_error) FILTER (WHERE said = 'unusable') AS unusable,
+            max(last_error) FILTER (WHERE said IN ('unusable', 'paid')) AS unusable,
             coalesce(min(order_id) FILTER (WHERE told <> ''), min(order_id)) AS example
         FROM (SELECT * FROM timeouts ORDER BY order_id LIMIT {MOST_COUNTED}) AS waits GROUP BY state
     ) AS counts ORDER BY state

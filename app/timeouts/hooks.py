@@ -14,7 +14,7 @@ from app.orders.errors import Invalid
 from app.orders.models import Answer, Attempt, Order, Verdict, new_id
 from app.outbound.http import LARGEST_REPLY, as_failure, parse_retry_after, read_at_most
 from app.providers import reading
-from app.providers.base import Closer, Malformed, NoAnswer, Throttled
+from app.providers.base import Closer, Malformed, NoAnswer, Throttled, UnreadablePayment
 from app.schemas import answers
 from app.schemas.confirm import read_confirm_answer
 
@@ -72,9 +72,9 @@ class CloseHook(_Hook, Closer):
             return _answer(msgspec.convert(said, _Reply), attempt.provider)
         except (msgspec.ValidationError, UnicodeError):
             fault = "has no `status` of closed, open, processing or paid"
+            raise NoAnswer(f"{self.name}'s answer {fault}", "declined") from None
         except Malformed as error:
-            fault = str(error)
-        raise NoAnswer(f"{self.name}'s answer {fault}", "declined")
+            raise UnreadablePayment(f"{self.name}'s answer {error}") from None
 
 
 class ConfirmHook(_Hook):

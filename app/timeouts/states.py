@@ -12,6 +12,7 @@ State = Literal["attempts", "confirm_hook", "payment_processing"]
 Ruling = Literal["clear", "flag", "limit", "hold", "money"]
 
 CLEARING = ("closed", "not_begun", "unpaid")
+NO_ANSWER = ("none", "wait", "unusable", "paid")
 
 
 class Word(NamedTuple):
@@ -36,7 +37,7 @@ class TimeOut(NamedTuple):
 def judge(word: Word, times: Times) -> Ruling:
     if word.said == "processing":
         return "money"
-    if word.said is None or word.asked_at < times.due_at:
+    if word.said in (None, "paid") or word.asked_at < times.due_at:
         return "hold"
     if word.said in CLEARING:
         return "clear"

@@ -13,7 +13,7 @@ from app.orders.models import HELD, Attempt, Change, Heard, HoldLimits, Said
 from app.orders.rules import attempts
 from app.orders.rules.lifecycle import cancel
 from app.outbound.calls import plan_retry
-from app.timeouts.states import CLEARING, State, TimeOut, Times, Word, next_state
+from app.timeouts.states import CLEARING, NO_ANSWER, State, TimeOut, Times, Word, next_state
 
 # The pause after each try. The last one repeats.
 ASK_PROVIDER = (*(s * SECOND for s in (1, 2, 4, 8, 16, 30, 30, 30)), MINUTE, 2 * MINUTE, 5 * MINUTE)
@@ -21,6 +21,8 @@ ASK_SHOP = tuple(s * SECOND for s in (1, 2, 4, 8, 10))
 ASK_ABOUT_DEBIT = (SECOND, 5 * SECOND, 15 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR)
 CLEAN_UP = (*(SECOND * 2**n for n in range(12)), HOUR)
 CLEAN_UP_FOR = DAY  # after the order has ended. A payment that is found then becomes a refund
+LONGEST_RETRY_AFTER = MINUTE
+STALE_AFTER = MINUTE  # for a word on a checkout that can still be paid
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -78,10 +80,15 @@ def advance(case: Case, holds: HoldLimits) -> Case:
 
 
 def _if_still_leased(case: Case) -> Heard | None:
+    """A row that a callback has started afresh may be this worker's again, for a later call."""
     if (heard := case.change.heard) is None:
         return None
     row = case.closes.get(heard.attempt_id) if heard.attempt_id else case.wait
-    return heard if row and row.leased_by == heard.worker else None
+    if row is None or row.leased_by != heard.worker or heard.asked_at < row.queued_at:
+        return None
+    if row.said == "paid" and heard.said in NO_ANSWER:  # which does not unsay it
+        return replace(heard, said="paid")
+    return heard
 
 
 def _needed_closes(case: Case) -> dict[str, Close]:
@@ -131,6 +138,11 @@ def _decide(case: Case, heard: Heard | None, holds: HoldLimits) -> Case:
     shop = Word(heard.said, heard.asked_at) if heard and heard.attempt_id is None else Word()
     is_released = change.cause == "release"
     state = next_state([*words.values()], shop if gates.confirms else None, times, is_released)
+    if isinstance(state, TimeOut) and not is_released:
+        if stale := _ask_again_if_stale(closes, now):
+            state, closes = "attempts", closes | stale
+        elif wait and wait.state == "confirm_hook" and not gates.confirms:  # a person gave it up
+            state = state._replace(unconfirmed=True, overruled_by="release")
 
     late_ms = wait.late_ms if wait else None
     is_held_by_answer = heard and (heard.was_held_up or heard.said not in CLEARING)
@@ -158,6 +170,15 @@ def _word_on(attempt: Attempt, close: Close) -> Word:
     return Word(close.said, close.asked_at or 0)
 
 
+def _ask_again_if_stale(closes: dict[str, Close], now: int) -> dict[str, Close]:
+    """While someone else held the order, its buyer may have paid."""
+    return {
+        id_: replace(close, said=None, next_at=close.next_at if close.leased_by else now)
+        for id_, close in closes.items()
+        if close.said in ("open", "not_begun") and (close.asked_at or 0) < now - STALE_AFTER
+    }
+
+
 def _time_out(change: Change, how: TimeOut, words: dict[str, Word]) -> Change:
     for attempt in change.open_attempts:
         change = change.with_attempt(replace(attempt, last_word=words[attempt.id].said or "none"))
@@ -171,7 +192,7 @@ def _plan_next(case: Case, wait: Wait, heard: Heard, times: Times, grace: int) -
     tell_at = max(wait.queued_at, times.due_at) + (
         0 if wait.state == "payment_processing" else grace
     )
-    is_silent = heard.said in ("none", "wait", "unusable") or wait.state == "payment_processing"
+    is_silent = heard.said in NO_ANSWER or wait.state == "payment_processing"
     if is_silent and now >= tell_at and wait.state not in wait.told:
         change = change.with_event("order.held")
         wait = replace(wait, told=f"{wait.told} {wait.state}".strip())
@@ -212,6 +233,8 @@ def _after_call(
     row: C, heard: Heard, now: int, schedule: tuple[int, ...], review_at: int | None
 ) -> C:
     failure = heard.failure
+    if failure and failure.retry_after > LONGEST_RETRY_AFTER:
+        failure = replace(failure, retry_after=LONGEST_RETRY_AFTER)
     tries = row.tries + (failure is None or failure.was_tried)
     retry = plan_retry(schedule, tries, failure)
     next_at = min(now + retry.pause, max(review_at or HELD, now))

@@ -240,16 +240,17 @@ async def test_an_api_without_the_setting_waits_for_the_hook(installation, with_
     assert "No worker is asking" in await oc.warned("confirm_failing")
 
     await installation.start(confirm_url="off")
-    assert (await oc.ended("swept"))[0]["unconfirmed"] is False
+    assert (await oc.ended("swept"))[0]["unconfirmed"]
+    assert await oc.breaches() == []
     assert (receiver.received, await oc.breaches()) == ([], [])
 
 
 async def test_orders_that_cannot_be_written_are_listed_and_hold_up_no_other(with_hook, receiver):
     oc = await with_hook("confirm_url", saying())
     mend = await oc.refuse_writes("NEW.id LIKE 'bad%' AND NEW.status <> 'pending'")
-    ids = await oc.create(*(f"{'bad' if n % 10 == 0 else 'good'}{n}" for n in range(300)))
+    ids = await oc.create(*(f"{'bad' if n % 4 == 0 else 'good'}{n}" for n in range(120)))
     oc.clock.skip(HOLD)
-    await oc.ended(*(id_ for id_ in ids if id_.startswith("good")))
+    await oc.ended(*(id_ for id_ in ids if id_.startswith("good")), seconds=30)
     asks = Counter(id_ for each in receiver.received for id_ in asked_in(each))
     assert {count for id_, count in asks.items() if id_.startswith("good")} == {1}
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import threading
 from collections import Counter
 
 import pytest
@@ -162,8 +163,6 @@ async def test_a_checkout_that_cannot_be_closed_goes_on_flagged_after_the_grace(
 @pytest.mark.parametrize(
     ("answer", "error"),
     [
-        (saying({"status": "paid"}), "lacks a `reference`"),
-        (saying(PAID | {"amount": 10.5}), "whole minor units"),
         (saying({"status": "maybe"}), "has no `status`"),
         (lambda _: web.Response(status=500), "HTTP 500"),
         (lambda _: web.Response(status=429), "HTTP 429"),
@@ -390,3 +389,74 @@ async def test_an_answer_counts_only_while_its_lease_does(with_hook, receiver):
         (None, 1)
     ]
     assert (await oc.order("a"))["status"] == "pending"
+
+
+@one_database
+async def test_an_answer_from_before_a_callback_does_not_undo_it(with_hook, receiver, fake):
+    may_answer = threading.Event()
+
+    async def open_and_late(_):
+        await asyncio.to_thread(may_answer.wait, 15)
+        return web.json_response({"status": "open"})
+
+    secret = fake.settings("stripe")["stripe_webhook_secret"]
+    oc = await with_hook("close_url", open_and_late, stripe_webhook_secret=secret, grace_seconds=0)
+    [checkout] = await oc.checkouts(fake, "stripe", "a")
+    oc.clock.skip(HOLD)
+    await eventually(lambda: receiver.received)
+    fake.start_slow_payment(checkout.reference)
+    await oc.call_back(fake, checkout)
+    await eventually(lambda: oc.execute("SELECT 1 FROM closes WHERE leased_by IS NOT NULL"))
+    receiver.answer = saying({"status": "processing"})
+    may_answer.set()
+
+    await eventually(lambda: not oc.service.expiry.callers.providers.party("stripe").is_busy)
+    assert (await oc.order("a"))["held_by"] == "payment_processing"
+
+
+@one_database
+@pytest.mark.parametrize("setting", ["close_url", "confirm_url"])
+@pytest.mark.parametrize("fault", [{"amount": 10.5}, {"reference": "another order's"}])
+async def test_no_limit_ends_an_order_that_is_said_to_be_paid(with_hook, receiver, setting, fault):
+    paid = PAID | fault | {"id": "a", "provider": "bank"}
+    oc = await with_hook(setting, saying(paid | {"orders": [paid]}), max_wait_seconds=60)
+    await oc.create("b")
+    await oc.post("orders/b/pay", 201, provider="bank", reference="another order's")
+    await (at_the_bank(oc, "a") if setting == "close_url" else oc.create("a"))
+    oc.clock.skip(HOLD)
+    await oc.held("attempts" if setting == "close_url" else "confirm_hook", 1, with_error=True)
+
+    receiver.answer = lambda _: web.Response(status=500)
+    oc.clock.skip(GRACE + 1)
+    await oc.told("a", "order.held")
+    history = await oc.history("a")
+    assert history["order"]["status"] == "pending"
+    assert "HTTP 500" in history["last_error"]
+
+
+@one_database
+async def test_a_retry_after_of_a_day_counts_as_a_minute(with_hook, receiver):
+    oc = await with_hook(
+        "close_url", lambda _: web.Response(status=429, headers={"Retry-After": "86400"})
+    )
+    await at_the_bank(oc, "a")
+    oc.clock.skip(HOLD)
+    [held] = await oc.held("attempts", 1, with_error=True)
+    assert 59 < seconds_between(held["held_since"], held["next_try_at"]) < 80
+
+
+@one_database
+async def test_a_trade_is_asked_about_again_if_the_shop_held_its_order_long(
+    with_hook, receiver, fake
+):
+    oc = await with_hook("confirm_url", saying({"orders": []}), **fake.settings("alipay"))
+    await oc.create("a", currency="CNY")
+    await oc.register("a", "alipay", "trade-a")
+    oc.clock.skip(HOLD)
+    await oc.held("confirm_hook", 1, with_error=True)
+    await oc.execute("UPDATE closes SET next_at = now_ms() + 300000, leased_by = NULL")
+    fake.pay(fake.open("alipay", "a", 1000, "CNY", "trade-a").reference)
+
+    oc.clock.skip(GRACE)
+    receiver.answer = saying({"orders": [{"id": "a", "status": "unpaid"}]})
+    assert outcomes(await oc.ended("a")) == {("paid", False): 1}

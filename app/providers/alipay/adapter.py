@@ -16,7 +16,7 @@ from app.orders.models import Answer, Attempt, Notice, Order
 from app.providers import api_client, keys, reading
 from app.providers.alipay.apps import App, calling_apps
 from app.providers.alipay.settings import AlipaySettings
-from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, Provider
+from app.providers.base import Callback, MalformedPayment, NoAnswer, NotAuthentic, Provider
 from app.providers.setting_types import items
 
 BEIJING = timezone(timedelta(hours=8))  # Alipay's times name no zone
@@ -175,7 +175,7 @@ def _answer(trade: _Trade) -> Answer:
     if trade.trade_status not in ("TRADE_SUCCESS", "TRADE_FINISHED"):
         return "open"
     if not re.fullmatch(r"[0-9]{1,20}(\.[0-9]{1,20})?", str(trade.total_amount)):
-        raise Malformed("has no total_amount such as 19.99")
+        raise MalformedPayment("has no total_amount such as 19.99")
     currency = trade.trans_currency or "CNY"
     amount = reading.minor_units(Fraction(trade.total_amount), currency)
     paid_at = reading.time_if_any(f"{trade.gmt_payment or trade.send_pay_date}+08:00")
