@@ -241,7 +241,6 @@ async def test_an_api_without_the_setting_waits_for_the_hook(installation, with_
 
     await installation.start(confirm_url="off")
     assert (await oc.ended("swept"))[0]["unconfirmed"]
-    assert await oc.breaches() == []
     assert (receiver.received, await oc.breaches()) == ([], [])
 
 
