@@ -28,7 +28,7 @@ from app.providers.base import Closer, UnreadablePayment
 from app.timeouts import confirms
 from app.timeouts.asking import ITS_ORDERS, Asking
 from app.timeouts.bad_orders import leaving_out_bad
-from app.timeouts.finish import CLOSED, NOTE_CLOSED, NOW, ONLY_ATTEMPT_IS_CLOSED, Finisher
+from app.timeouts.finish import CLOSED, NOW, ONLY_ATTEMPT_IS_CLOSED, Finisher, noting_closed
 from app.timeouts.parties import MAY_CLOSE, PROVIDER
 
 log = structlog.get_logger()
@@ -45,7 +45,7 @@ _PASS_TO_SHOP = Chain(
         "written": f"""
             UPDATE orders SET open_attempts = 0 WHERE {ONLY_ATTEMPT_IS_CLOSED} RETURNING id
         """,
-        **NOTE_CLOSED,
+        **noting_closed(at=NOW),
         "leased": f"""
             UPDATE timeouts SET state = 'confirm_hook', queued_at = {NOW}, review_at = {NOW},
                 next_at = {NOW} + :lease, not_before = {NOW} + :lease, leased_by = :lessee

@@ -49,14 +49,17 @@ ONLY_ATTEMPT_IS_CLOSED = pending_and_due(
     NOW,
     f"open_attempts = 1 AND {_NO_MONEY} AND {_NEVER_HELD}",
 )
-NOTE_CLOSED = {
-    "closed": f"""
-        UPDATE attempts SET status = 'closed', closed_at = {NOW}, calls = calls + 1
-        WHERE {_WRITTEN} AND status = 'open'
-    """,
-    "called": f"DELETE FROM closes WHERE {_WRITTEN}",
-}
 _END_WAIT = {"waited": f"DELETE FROM timeouts WHERE {_WRITTEN}"}
+
+
+def noting_closed(at: str) -> dict[str, str]:
+    return {
+        "closed": f"""
+            UPDATE attempts SET status = 'closed', closed_at = {at}, calls = calls + 1
+            WHERE {_WRITTEN} AND status = 'open'
+        """,
+        "called": f"DELETE FROM closes WHERE {_WRITTEN}",
+    }
 
 
 class Cancel:
@@ -111,7 +114,8 @@ BARE = Cancel(
 CLOSED = Cancel(
     f"NOT {HAS_CONFIRM_HOOK} AND {ONLY_ATTEMPT_IS_CLOSED}",
     also_set=", open_attempts = 0",
-    then=NOTE_CLOSED | _END_WAIT,
+    # Not now: SQLite's clock moves on between the steps, and the close came before the cancel.
+    then=noting_closed(at="(SELECT min(cancelled_at) FROM written)") | _END_WAIT,
 )
 # The shop has said `unpaid`, and the order has been due ever since it was asked.
 UNPAID = Cancel(

@@ -460,3 +460,11 @@ async def test_a_trade_is_asked_about_again_if_the_shop_held_its_order_long(
     oc.clock.skip(GRACE)
     receiver.answer = saying({"orders": [{"id": "a", "status": "unpaid"}]})
     assert outcomes(await oc.ended("a")) == {("paid", False): 1}
+
+
+async def test_a_checkout_is_closed_no_later_than_its_order_ends(with_hook):
+    oc = await with_hook("close_url", saying({"status": "closed"}))
+    ids = await at_the_bank(oc, *(f"o{n}" for n in range(20)))
+    oc.clock.skip(HOLD)
+    await oc.ended(*ids)
+    assert await oc.breaches() == []
