@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager
 from copy import copy
 
-from app.db.base import Session, Wrapped
+from app.db.base import DatabaseDown, Session, Wrapped
 from app.db.sql import Sql
 
 _NOW = Sql("now_ms()")
@@ -24,8 +24,9 @@ class MovableClock:
     def skip(self, seconds):
         self.ahead_ms += round(seconds * 1000)
 
-    def on(self, database):
-        return _Database(database, self)
+    def on(self, database, plug=None):
+        """Once the event `plug` is set, the database is out of reach."""
+        return _Database(database, self, plug)
 
     def shift(self, sql):
         self.statements.append(re.sub(r"\s+", " ", sql.postgres).strip())
@@ -53,11 +54,13 @@ class _Session(Session):
 
 
 class _Database(Wrapped):
-    def __init__(self, database, clock):
+    def __init__(self, database, clock, plug):
         super().__init__(database)
-        self._clock = clock
+        self._clock, self._plug = clock, plug
 
     @asynccontextmanager
     async def around(self, opener):
         async with opener() as session:
+            if self._plug and self._plug.is_set():
+                raise DatabaseDown("the plug has been pulled")
             yield _Session(session, self._clock)

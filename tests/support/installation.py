@@ -1,5 +1,7 @@
 """orderclock inside the test's process, on a movable clock, and seen only through HTTP."""
 
+from functools import partial
+
 import httpx
 
 from app.api.apps import api_app
@@ -25,11 +27,15 @@ class Installation:
         self.client = self.service = None
         self._stack, self._database_url = stack, database_url
 
-    async def start(self, role="serve", stack=None, without=(), **settings):
-        """A process runs until the test ends, or until the `stack` that it is given is closed."""
+    async def start(self, role="serve", stack=None, without=(), plug=None, **settings):
+        """A process runs until the test ends, or until the `stack` that it is given is closed.
+
+        One whose `plug` is pulled first gets to write nothing more, as if it had been killed.
+        """
         enter = (stack or self._stack).enter_async_context
         given = settings_for(self._database_url, api_keys=[API_KEY], timer="heap", **settings)
-        service = await enter(open_service(given, wrap=self.clock.on, clock=self.clock))
+        wrap = partial(self.clock.on, plug=plug)
+        service = await enter(open_service(given, wrap=wrap, clock=self.clock))
         await service.announce_parties(is_worker=role != "api")
         loops = service.api_loops() if role == "api" else service.worker_loops()
         parties = [*service.parties, *(each.id for each in service.receivers)]
@@ -76,6 +82,14 @@ class Installation:
         for headers, body in fake.callbacks_for(checkout):
             path = f"/v1/providers/{checkout.provider}"
             ok(await self.client.post(path, headers=headers, content=body))
+
+    async def deliver(self, events):
+        """Send callbacks from the fake provider's outbox."""
+        for dialect, event in events:
+            headers, body = dialect.sign_callback(event)
+            path = f"/v1/providers/{dialect.name}"
+            reply = await self.client.post(path, headers=headers, content=body)
+            assert dialect.is_acknowledged(reply.status_code, reply.content), reply.text
 
     async def order(self, order_id):
         return await self.get(f"orders/{order_id}")

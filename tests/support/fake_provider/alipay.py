@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from urllib.parse import urlencode
 from uuid import uuid4
 
@@ -13,9 +14,22 @@ APP_ID = "2021000000000001"
 SELLER_ID = "2088000000000001"
 BEIJING = timezone(timedelta(hours=8))
 
-_ACTIONS = {"alipay.trade.close": "close", "alipay.trade.query": "query"}
+_ACTIONS = {
+    "alipay.trade.close": "close",
+    "alipay.trade.query": "query",
+    "alipay.trade.refund": "refund",
+    "alipay.trade.fastpay.refund.query": "find_refunds",
+}
 _STATUS = {"paid": "TRADE_SUCCESS", "closed": "TRADE_CLOSED", "failed": "TRADE_CLOSED"}
 _SUCCESS = {"code": "10000", "msg": "Success"}
+
+
+def yuan(amount):
+    return f"{amount // 100}.{amount % 100:02}"
+
+
+def beijing(at):
+    return f"{datetime.fromtimestamp(at, BEIJING):%F %T}"
 
 
 def trade(checkout, time_field):
@@ -23,11 +37,11 @@ def trade(checkout, time_field):
         "out_trade_no": checkout.reference,
         "trade_no": checkout.payment_reference,
         "trade_status": _STATUS.get(checkout.state, "WAIT_BUYER_PAY"),
-        "total_amount": f"{checkout.amount // 100}.{checkout.amount % 100:02}",
+        "total_amount": yuan(checkout.amount),
         "buyer_pay_amount": "0.01",  # a coupon of Alipay's paid the rest
     }
     if checkout.paid_at:
-        fields[time_field] = f"{datetime.fromtimestamp(checkout.paid_at, BEIJING):%F %T}"
+        fields[time_field] = beijing(checkout.paid_at)
     return fields
 
 
@@ -63,10 +77,23 @@ class Alipay:
             "seller_id": SELLER_ID,
             "charset": "utf-8",
             "notify_id": uuid4().hex,
+            "notify_time": beijing(self._fake.now()),
             "notify_type": "trade_status_sync",
             "subject": "门票 A+B & 100%25",
         }
         return [notice | trade(checkout, "gmt_payment")] if checkout.state in _STATUS else []
+
+    def refund_events(self, refund):
+        """The trade's notice comes again, with the total of its refunds."""
+        told = {
+            "out_biz_no": refund.key or refund.reference,
+            "refund_fee": yuan(refund.total),
+            "gmt_refund": beijing(refund.at) + ".123",
+            "trade_status": "TRADE_CLOSED"
+            if refund.total == refund.checkout.amount
+            else "TRADE_SUCCESS",
+        }
+        return [each | told for each in self.events(refund.checkout)]
 
     def sign_callback(self, event):
         charset = event["charset"]
@@ -80,7 +107,9 @@ class Alipay:
 
     async def _call(self, request):
         self.last_request = fields = {**request.query, **await request.post()}
-        method, reference = fields["method"], json.loads(fields["biz_content"])["out_trade_no"]
+        method, content = fields["method"], json.loads(fields["biz_content"])
+        paid = self._fake.paid_by(content["trade_no"]) if "trade_no" in content else None
+        reference = paid.reference if paid else content.get("out_trade_no")
 
         def act():
             # The signature is over these very bytes, so they are unlike any re-encoding.
@@ -108,7 +137,26 @@ class Alipay:
         if checkout is None or self.app_of.get(reference, APP_ID) != fields["app_id"]:
             return {"code": "40004", "sub_code": "ACQ.TRADE_NOT_EXIST", "sub_msg": "交易不存在"}
         if fields["method"] == "alipay.trade.query":
-            return _SUCCESS | trade(checkout, "send_pay_date")
+            gone = checkout.paid_at and not self._fake.left_of(checkout)
+            closed = {"trade_status": "TRADE_CLOSED"} if gone else {}
+            return _SUCCESS | trade(checkout, "send_pay_date") | closed
+        if "refund" in fields["method"]:
+            return self._about_refund(checkout, json.loads(fields["biz_content"]))
         if not self._fake.expire(reference):
             return {"code": "40004", "sub_code": "ACQ.TRADE_STATUS_ERROR", "sub_msg": "状态不合法"}
         return _SUCCESS | {"out_trade_no": reference, "trade_no": checkout.payment_reference}
+
+    def _about_refund(self, checkout, content):
+        key = content["out_request_no"]
+        known = next((each for each in self._fake.refunds_of(checkout) if each.key == key), None)
+        if "refund_amount" not in content:
+            if known is None:
+                return _SUCCESS
+            found = {"refund_amount": yuan(known.amount), "gmt_refund_pay": beijing(known.at)}
+            return _SUCCESS | found | {"refund_status": "REFUND_SUCCESS"}
+        made = known or self._fake.refund(
+            checkout, int(Decimal(content["refund_amount"]) * 100), key
+        )
+        if made is None:
+            return {"code": "40004", "sub_code": "ACQ.REFUND_AMT_NOT_EQUAL_TOTAL"}
+        return _SUCCESS | {"fund_change": "N" if known else "Y", "refund_fee": yuan(made.total)}

@@ -26,6 +26,31 @@ class Checkout:
     buyer_pays: tuple[int, str] | None = None  # the sum and currency, under Adaptive Pricing
     awaits_capture: bool = False  # paying only authorises it, until this is set to False
     account: str | None = None  # the connected account
+    captured: int | None = None  # of an authorisation that has ended
+    tax: int | None = None  # on top of the price, if there is a discount too
+    invoice: str | None = None  # of a subscription
+
+
+@dataclass
+class Refund:
+    checkout: Checkout
+    reference: str
+    amount: int
+    at: float
+    key: str | None = None  # by which its sender knows it
+    kind: str = "refund"  # or dispute, or release: what an authorisation did not capture
+    state: str = "done"  # or pending, failed
+    total: int = 0  # of the checkout's refunds, when it was made
+
+
+class Movement(NamedTuple):
+    """A line of the provider's statement."""
+
+    at: float
+    provider: str
+    currency: str
+    received: int
+    refunded: int
 
 
 class Charge(NamedTuple):
@@ -43,7 +68,11 @@ class Books:
         self.checkouts = {}
         self.ledger = []  # every Charge, in order
         self.calls = Counter()  # API calls by (action, reference): create, close or query
-        self._lock = threading.Lock()
+        self.refunds = []
+        self.statement = []  # every Movement, in order
+        self.refunds_are_slow = False  # each is then pending until `finish_refund`
+        self.now = time.time
+        self._lock = threading.RLock()
 
     def open(self, provider, order_id, amount, currency, reference=None, **terms):
         """Start a checkout. Any provider without an adapter answers through the close hook."""
@@ -81,12 +110,78 @@ class Books:
 
     def drop_authorisation(self, reference):
         """Its charge stays in the ledger, so that an audit misses the money."""
-        return self.checkouts[reference].awaits_capture and self._move(
-            reference, ("paid",), "closed"
+        with self._lock:
+            checkout = self.checkouts[reference]
+            if not (checkout.awaits_capture and checkout.state == "paid"):
+                return False
+            self._end_authorisation(checkout, 0)
+            return self._move(reference, ("paid",), "closed")
+
+    def capture(self, checkout, amount):
+        with self._lock:
+            self._end_authorisation(checkout, amount)
+            checkout.awaits_capture = False
+            self.announce(checkout)
+
+    def paid_by(self, payment_reference):
+        paid = (
+            c for c in list(self.checkouts.values()) if c.payment_reference == payment_reference
         )
+        return next(paid, None)
+
+    def refunds_of(self, checkout, *kinds):
+        return [
+            r
+            for r in self.refunds[:]
+            if r.checkout is checkout and r.kind in (kinds or ("refund",))
+        ]
+
+    def left_of(self, checkout):
+        gone = self.refunds_of(checkout, "refund", "dispute", "release")
+        return checkout.amount - sum(each.amount for each in gone if each.state != "failed")
+
+    def refund(self, checkout, amount=None, key=None, kind="refund"):
+        """Give money back, or return None if there is not that much. A dispute takes it anyway."""
+        with self._lock:
+            left = self.left_of(checkout)
+            amount = amount or (checkout.amount if kind == "dispute" else left)
+            if not checkout.paid_at or (kind != "dispute" and not 0 < amount <= left):
+                return None
+            prefix = {"refund": "re_", "dispute": "du_", "release": "re_"}[kind]
+            refund = Refund(checkout, prefix + uuid4().hex, amount, self.now(), key, kind)
+            refund.total = amount + sum(each.amount for each in self.refunds_of(checkout))
+            self.refunds.append(refund)
+            if kind == "refund" and self.refunds_are_slow and checkout.provider != "alipay":
+                refund.state = "pending"
+            else:
+                self._note(checkout, refunded=amount)
+            self.announce_refund(refund)
+            return refund
+
+    def finish_refund(self, refund, state="done"):
+        """One that is done can still fail, as when the buyer's card has been closed."""
+        with self._lock:
+            if state == "done" or refund.state == "done":
+                self._note(
+                    refund.checkout, refunded=refund.amount if state == "done" else -refund.amount
+                )
+            refund.state = state
+            self.announce_refund(refund)
 
     def announce(self, checkout):
         """Called after each change of state."""
+
+    def announce_refund(self, refund):
+        """The same, for a refund."""
+
+    def _end_authorisation(self, checkout, captured):
+        checkout.captured = captured
+        if captured < checkout.amount:
+            self.refund(checkout, checkout.amount - captured, kind="release")
+
+    def _note(self, checkout, received=0, refunded=0):
+        about = (checkout.provider, checkout.currency, received, refunded)
+        self.statement.append(Movement(self.now(), *about))
 
     def _move(self, reference, sources, state):
         with self._lock:
@@ -95,7 +190,8 @@ class Books:
                 return False
             checkout.was_slow |= state == "processing"
             if state == "paid":
-                checkout.paid_at = time.time()
+                checkout.paid_at = self.now()
+                self._note(checkout, received=checkout.amount)
                 money = (checkout.order_id, checkout.amount, checkout.currency)
                 self.ledger.append(Charge(checkout.provider, checkout.payment_reference, *money))
             if state in ("closed", "failed"):

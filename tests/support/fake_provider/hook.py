@@ -25,6 +25,9 @@ class Hook:
     def events(self, checkout):
         return []  # reporting such a payment is the shop's job
 
+    def refund_events(self, refund):
+        return []
+
     async def _call(self, request):
         try:
             body = Webhook(self.secret).verify(await request.read(), dict(request.headers))

@@ -54,6 +54,7 @@ class FakeProvider(Books):
         self._random = random.Random(seed)
         self._receivers = ()
         self._deliveries = set()
+        self._outbox = deque(maxlen=10_000)
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -88,6 +89,15 @@ class FakeProvider(Books):
     def announce(self, checkout):
         if dialect := self.dialects.get(checkout.provider):
             self._loop.call_soon_threadsafe(self._send, dialect, dialect.events(checkout))
+
+    def announce_refund(self, refund):
+        if dialect := self.dialects.get(refund.checkout.provider):
+            self._loop.call_soon_threadsafe(self._send, dialect, dialect.refund_events(refund))
+
+    def take_outbox(self):
+        """Return the events that had nowhere to go since the last call, each with its dialect."""
+        self._run(asyncio.sleep(0))
+        return [self._outbox.popleft() for _ in range(len(self._outbox))]
 
     async def answer(self, request, action, reference, act):
         """Count an API call, and answer it with `act()` if the network allows."""
@@ -132,6 +142,8 @@ class FakeProvider(Books):
     def _send(self, dialect, events):
         faults = self.callback_faults
         for event in events:
+            if not self._receivers:
+                self._outbox.append((dialect, event))
             if self._happens(faults.drop) or not self._receivers:
                 self.callbacks["dropped"] += 1
                 continue

@@ -13,7 +13,9 @@ from tests.support.fake_provider.stripe_objects import (
     charge,
     intent,
     is_intent,
+    refund,
     session,
+    shows_releases,
 )
 
 API_KEY = "sk_test_ForTheFakeProvider"  # in three parts, as stripe-mock requires
@@ -48,6 +50,7 @@ class Stripe:
         self._fake = fake
         self.version = LATEST  # of the account and of its endpoint
         self.expansions = "done"  # or ignored, or refused as for a restricted key
+        self.idempotency_keys = {}  # with their replies. Stripe may forget one after a day
 
     def settings(self):
         return {
@@ -64,11 +67,14 @@ class Stripe:
             web.post("/v1/checkout/sessions/{id}/expire", self._call),
             web.get("/v1/payment_intents/{id}", self._call_intent),
             web.post("/v1/payment_intents/{id}/cancel", self._call_intent),
+            web.get("/v1/refunds", self._list_refunds),
+            web.post("/v1/refunds", self._refund),
         ]
 
     def events(self, checkout):
         state, events = checkout.state, []
-        if not is_intent(checkout):
+        has_ended = checkout.captured is not None  # as an authorisation, long after its session
+        if not (is_intent(checkout) or has_ended):
             kind = (
                 "async_payment_succeeded"
                 if state == "paid" and checkout.was_slow
@@ -79,11 +85,31 @@ class Stripe:
             kind = "amount_capturable_updated" if checkout.awaits_capture else "succeeded"
             events.append(event(f"payment_intent.{kind}", intent(checkout, self.version)))
             events.append(event("charge.succeeded", charge(checkout, self.version)))
-        elif is_intent(checkout):
+        elif is_intent(checkout) or has_ended:
             kind = _INTENT_EVENTS[state]
             events.append(event(f"payment_intent.{kind}", intent(checkout, self.version)))
-        connected = {"account": checkout.account} if checkout.account else {}
-        return [each | {"api_version": self.version} | connected for each in events]
+        return self._from(checkout, events)
+
+    def refund_events(self, it):
+        if it.kind == "dispute":
+            return self._from(it.checkout, [event("charge.dispute.closed", refund(it))])
+        if it.kind == "release" and not shows_releases(self.version):
+            return []
+        if it.state == "failed":
+            kinds = ["refund.updated", "refund.failed"]
+        else:
+            kinds = ["refund.created", "refund.updated"]
+        refunded = charge(it.checkout, self.version, self._refunded(it.checkout))
+        events = [*(event(kind, refund(it)) for kind in kinds), event("charge.refunded", refunded)]
+        return self._from(it.checkout, events)
+
+    def _from(self, checkout, events):
+        shared = {"api_version": self.version, "created": int(self._fake.now())}
+        shared |= {"account": checkout.account} if checkout.account else {}
+        return [each | shared for each in events]
+
+    def _refunded(self, checkout):
+        return sum(r.amount for r in self._fake.refunds_of(checkout) if r.state != "failed")
 
     def sign_callback(self, event, age=0):
         body, timestamp = json.dumps(event, indent=2).encode(), int(time.time() - age)
@@ -121,7 +147,9 @@ class Stripe:
                 return refusal
             if action == "close" and not self._fake.expire(reference):
                 return _error(400, None, "Only an open Checkout Session can be expired.")
-            return web.json_response(session(checkout, self.version, self._expansion(request)))
+            return web.json_response(
+                session(checkout, self.version, self._expansion(request), self._refunded(checkout))
+            )
 
         return await self._fake.answer(request, action, reference, act)
 
@@ -130,9 +158,7 @@ class Stripe:
         action = "close" if request.method == "POST" else "query"
 
         def act():
-            checkout = fake.checkouts.get(reference) or next(
-                (c for c in list(fake.checkouts.values()) if c.payment_reference == reference), None
-            )
+            checkout = fake.checkouts.get(reference) or fake.paid_by(reference)
             if (refusal := self._refusal(request, checkout)) is not None:
                 return refusal
             if action == "close" and not (
@@ -140,9 +166,43 @@ class Stripe:
                 or fake.drop_authorisation(checkout.reference)
             ):
                 return _error(400, "payment_intent_unexpected_state", "It cannot be canceled.")
-            return web.json_response(intent(checkout, self.version, self._expansion(request)))
+            return web.json_response(
+                intent(checkout, self.version, self._expansion(request), self._refunded(checkout))
+            )
 
         return await fake.answer(request, action, reference, act)
+
+    async def _list_refunds(self, request):
+        reference = request.query["payment_intent"]
+
+        def act():
+            checkout = self._fake.paid_by(reference)
+            if (refusal := self._refusal(request, checkout)) is not None:
+                return refusal
+            kinds = ("refund", "release") if shows_releases(self.version) else ("refund",)
+            found = [refund(each) for each in reversed(self._fake.refunds_of(checkout, *kinds))]
+            return web.json_response({"object": "list", "data": found, "has_more": False})
+
+        return await self._fake.answer(request, "find_refunds", reference, act)
+
+    async def _refund(self, request):
+        form, key = await request.post(), request.headers.get("Idempotency-Key")
+
+        def act():
+            checkout = self._fake.paid_by(form["payment_intent"])
+            if (refusal := self._refusal(request, checkout)) is not None:
+                return refusal
+            if key not in self.idempotency_keys:
+                amount = int(int(form["amount"]) / UNITS_PER_ISO_UNIT.get(checkout.currency, 1))
+                made = not checkout.awaits_capture and self._fake.refund(
+                    checkout, amount, form.get("metadata[orderclock_key]")
+                )
+                self.idempotency_keys[key] = made and refund(made)
+            if not self.idempotency_keys[key]:
+                return _error(400, "charge_already_refunded", "There is not that much left.")
+            return web.json_response(self.idempotency_keys[key])
+
+        return await self._fake.answer(request, "refund", form["payment_intent"], act)
 
     def _refusal(self, request, checkout):
         if (refusal := _check_key(request)) is not None:
@@ -150,7 +210,7 @@ class Stripe:
         if _expansion(request) and self.expansions == "refused":
             return _error(403, None, "The provided key does not have the required permissions.")
         if checkout is None or checkout.account != request.headers.get("Stripe-Account"):
-            return _error(404, "resource_missing", f"No such object: {request.match_info['id']}")
+            return _error(404, "resource_missing", "No such object.")
         return None
 
     def _expansion(self, request):

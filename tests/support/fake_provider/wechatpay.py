@@ -44,6 +44,20 @@ def transaction(checkout):
     return fields
 
 
+def refund(it, status_field="status"):
+    fields = {
+        "refund_id": it.reference,
+        "out_refund_no": it.key or it.reference,
+        "transaction_id": it.checkout.payment_reference,
+        "out_trade_no": it.checkout.reference,
+        status_field: {"done": "SUCCESS", "pending": "PROCESSING", "failed": "CLOSED"}[it.state],
+        "amount": {"total": it.checkout.amount, "refund": it.amount, "payer_refund": 1},
+    }
+    if it.state == "done":
+        fields["success_time"] = datetime.fromtimestamp(int(it.at), BEIJING).isoformat()
+    return fields
+
+
 def platform_certificate():
     return keys.certificate_pem(PLATFORM, int(PLATFORM_SERIAL, 16))
 
@@ -80,12 +94,22 @@ class WeChatPay:
 
     def routes(self):
         path = "/v3/pay/transactions/out-trade-no/{id}"
-        return [web.get(path, self._call), web.post(f"{path}/close", self._call)]
+        return [
+            web.get(path, self._call),
+            web.post(f"{path}/close", self._call),
+            web.get("/v3/refund/domestic/refunds/{key}", self._about_refund),
+            web.post("/v3/refund/domestic/refunds", self._about_refund),
+        ]
 
     def events(self, checkout):
         return [transaction(checkout)] if checkout.state == "paid" else []
 
+    def refund_events(self, it):
+        return [] if it.state == "pending" else [refund(it, "refund_status") | {"mchid": MCH_ID}]
+
     def sign_callback(self, event, age=0, event_type="TRANSACTION.SUCCESS", signer="wechatpay"):
+        if "refund_status" in event:
+            event_type = f"REFUND.{event['refund_status']}"
         nonce = token_hex(6)
         sealed = AESGCM(API_V3_KEY.encode()).encrypt(
             nonce.encode(), json.dumps(event).encode(), b"transaction"
@@ -106,14 +130,10 @@ class WeChatPay:
     async def _call(self, request):
         reference, sent = request.match_info["id"], await request.text()
         action = "close" if request.method == "POST" else "query"
-        claims = dict(re.findall(r'(\w+)="([^"]*)"', request.headers["authorization"]))
-        lines = (request.method, request.raw_path, claims["timestamp"], claims["nonce_str"], sent)
         mch_id = json.loads(sent)["mchid"] if action == "close" else request.query["mchid"]
 
         def act():
-            known = (claims["mchid"], mch_id, claims["serial_no"]) == (MCH_ID, MCH_ID, CERT_SERIAL)
-            message = "".join(f"{line}\n" for line in lines).encode()
-            if not known or not keys.is_signed("shop", message, claims["signature"]):
+            if mch_id != MCH_ID or not _is_signed(request, sent):
                 return web.json_response({"code": "SIGN_ERROR"}, status=401)
             if reference not in self._fake.checkouts:
                 if action == "close":
@@ -121,7 +141,8 @@ class WeChatPay:
                 return self._reply(404, {"code": "ORDER_NOT_EXIST"})
             checkout = self._fake.checkouts[reference]
             if action == "query":
-                return self._reply(200, transaction(checkout))
+                refunded = {"trade_state": "REFUND"} if self._fake.refunds_of(checkout) else {}
+                return self._reply(200, transaction(checkout) | refunded)
             if self._fake.expire(reference):
                 return self._reply(204, None)
             code = "ORDERPAID" if checkout.state == "paid" else "INVALID_REQUEST"
@@ -129,6 +150,40 @@ class WeChatPay:
 
         return await self._fake.answer(request, action, reference, act)
 
+    async def _about_refund(self, request):
+        sent = await request.text()
+        asked = json.loads(sent) if sent else {"out_refund_no": request.match_info["key"]}
+
+        def act():
+            if not _is_signed(request, sent):
+                return web.json_response({"code": "SIGN_ERROR"}, status=401)
+            known = next(
+                (r for r in self._fake.refunds[:] if r.key == asked["out_refund_no"]), None
+            )
+            checkout = self._fake.paid_by(asked["transaction_id"]) if sent else None
+            if not (known or checkout):
+                return self._reply(404, {"code": "RESOURCE_NOT_EXISTS"})
+            if not known and asked["amount"]["total"] == checkout.amount:
+                known = self._fake.refund(
+                    checkout, asked["amount"]["refund"], asked["out_refund_no"]
+                )
+            return (
+                self._reply(200, refund(known))
+                if known
+                else self._reply(400, {"code": "INVALID_REQUEST"})
+            )
+
+        action = "refund" if sent else "find_refunds"
+        return await self._fake.answer(request, action, asked.get("transaction_id"), act)
+
     def _reply(self, status, content):
         body = b"" if content is None else json.dumps(content).encode()
         return web.Response(status=status, body=body, headers=signed_headers(body, self.signer))
+
+
+def _is_signed(request, sent):
+    claims = dict(re.findall(r'(\w+)="([^"]*)"', request.headers["authorization"]))
+    lines = (request.method, request.raw_path, claims["timestamp"], claims["nonce_str"], sent)
+    message = "".join(f"{line}\n" for line in lines).encode()
+    is_known = (claims["mchid"], claims["serial_no"]) == (MCH_ID, CERT_SERIAL)
+    return is_known and keys.is_signed("shop", message, claims["signature"])
