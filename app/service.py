@@ -35,6 +35,9 @@ from app.orders.creation import OrderCreator
 from app.orders.ledger import Ledger
 from app.orders.models import HoldLimits
 from app.orders.payment_service import PaymentService
+from app.orders.provider_news import ProviderNews
+from app.orders.refund_calls import RefundCalls, RefundRoute
+from app.orders.refund_policy import RefundPolicy
 from app.orders.reminder_service import ReminderService
 from app.orders.store.schedule import Schedule
 from app.outbound.http import Outbound
@@ -42,7 +45,7 @@ from app.outbound.pace import Pace
 from app.outbound.runner import Runner
 from app.providers.base import Closer
 from app.providers.refusals import Refusals
-from app.providers.registry import make_providers
+from app.providers.registry import KEYS_FOR_CALLS, make_providers
 from app.schemas import answers
 from app.settings import Settings
 from app.timeouts import parties
@@ -75,10 +78,13 @@ class Service:
         self._clock = clock
         self._worker = secrets.randbits(53) + 1  # marks its leases
         self._waits = Waits(holds := _holds(settings))
-        self.ledger = Ledger(database, self.timers, holds, self._waits)
+        policy = RefundPolicy(KEYS_FOR_CALLS.keys(), settings.auto_refund)
+        self.ledger = Ledger(database, self.timers, holds, self._waits, policy)
         self.creator = OrderCreator(self.ledger)
         self.payment_service = PaymentService(self.ledger)
-        self.attempt_service = AttemptService(self.ledger, self.payment_service)
+        self.attempt_service = AttemptService(self.ledger)
+        self.refund_service = self.payment_service.refunds
+        self.provider_news = ProviderNews(self.ledger)
         self.reminder_service = ReminderService(self.ledger)
         self.providers = make_providers(settings)
         self.parties = [kind for kind, name in parties.SETTINGS.items() if getattr(settings, name)]
@@ -110,7 +116,8 @@ class Service:
     def worker_loops(self) -> list[Loop]:
         timers, expiry, clock = self.timers, self.expiry, self._clock
         consumers = [Consumer(number, timers, expiry, clock) for number in range(CONSUMERS)]
-        expiry.callers = callers = self._callers()
+        routes = self._routes()
+        expiry.callers = callers = self._callers(routes)
         self._waits.on_calls_planned = [runner.look_now for runner in callers]
         signer = Signer(self.settings.webhook_secrets)
         for each in (each for each in self.receivers if not each.is_topic):
@@ -121,6 +128,7 @@ class Service:
             *consumers,
             Sweeper(timers, expiry, consumers, clock),
             *callers,
+            *self._refund_loops(routes),
             *([self.dispatcher, self.dispatcher.runner] if self.receivers else []),
             *self._upkeep_loops(),
         ]
@@ -128,9 +136,10 @@ class Service:
     async def sweep_alone(self, shard: Shard) -> Swept:
         """Do a full sweep that needs no worker: it calls the providers and the shop itself."""
         await self.announce_parties(is_worker=False)
-        return await full_sweep(self.ledger, self.expiry, shard=shard, callers=self._callers())
+        callers = self._callers(self._routes())
+        return await full_sweep(self.ledger, self.expiry, shard=shard, callers=callers)
 
-    def _callers(self) -> Callers:
+    def _routes(self) -> dict[str | None, Route]:
         settings, signer = self.settings, Signer(self.settings.webhook_secrets)
 
         def route(name: str, closer: Closer, rate: float | None, proxy: str | None) -> Route:
@@ -144,10 +153,30 @@ class Service:
         }
         if url := settings.close_url:
             routes[None] = route(HOOK, CloseHook(url, signer), settings.close_rate, None)
-        hook = ConfirmHook(url, signer) if (url := settings.confirm_url) else None
+        return routes
+
+    def _callers(self, routes: dict[str | None, Route]) -> Callers:
+        signer = Signer(self.settings.webhook_secrets)
+        hook = ConfirmHook(url, signer) if (url := self.settings.confirm_url) else None
         shared = (self._loops_ledger, self._finisher, self._worker, self.parties)
         shop = Runner(Confirms(*shared, hook), self._clock)
         return Callers(Runner(Closes(*shared, routes, shop), self._clock), shop)
+
+    def _refund_loops(self, routes: dict[str | None, Route]) -> list[Loop]:
+        """Refunds share each provider's rate with the closes."""
+        proxy = self.settings.provider_proxy
+        refunders = {
+            name: RefundRoute(
+                self.providers[name], route.pace, Outbound(proxy, [route.pace.wait_for_turn])
+            )
+            for name, route in routes.items()
+            if name
+        }
+        if not refunders:
+            return []
+        runner = Runner(RefundCalls(self._loops_ledger, self._worker, refunders), self._clock)
+        self.ledger.on_refund_sent.append(runner.look_now)
+        return [runner]
 
     def _upkeep_loops(self) -> list[Loop]:
         settings = self.settings

@@ -29,6 +29,7 @@ from app.kit.signing import decode_secret
 from app.kit.times import SECOND
 from app.kit.urls import check_http_url
 from app.orders.models import EventType
+from app.orders.money import OwedReason
 from app.providers.registry import KEYS_FOR_CALLS, ProviderSettings
 from app.providers.setting_types import Rate
 
@@ -110,6 +111,7 @@ class Settings(ProviderSettings, BrokerSettings):
     close_rate: Rate | None = None
     confirm_url: HttpUrl | None = Field(None, repr=False)
     max_wait_seconds: Annotated[Seconds, Field(gt=0)] | None = None
+    auto_refund: Annotated[list[OwedReason], NoDecode, BeforeValidator(_split)] = Field([])
     public_url: HttpUrl | None = None
     shop_url: HttpUrl | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = (

@@ -41,7 +41,12 @@ CODES: dict[str, tuple[int, str]] = {
     "too_many_reminders": (409, "The order has 10 reminders waiting, or has had 100."),
     "version_conflict": (409, "The order has changed since that version."),
     "amount_below_received": (409, "The order has already received more than that."),
-    "refund_closed": (409, "The refund is already settled or kept, which is final."),
+    "refund_closed": (409, "The refund is already settled or kept."),
+    "refund_conflict": (409, "This reference is recorded for the payment with another amount."),
+    "refund_sent": (409, "The refund is on its way to the buyer."),
+    "payment_spent": (409, "Nothing is left of this payment."),
+    "cannot_send": (409, "orderclock has no key for this payment's provider."),
+    "cannot_close": (409, "orderclock has no key for this provider, and no close hook."),
     "receiver_not_configured": (409, "No process has this receiver, so nothing would be sent."),
     "cursor_expired": (
         410,

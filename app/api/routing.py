@@ -1,6 +1,7 @@
 """What every route does before its own work: check the key, read the body, and take a place."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Annotated, Any
 
@@ -124,3 +125,22 @@ _Possible = Annotated[str, AfterValidator(_possible_order)]
 OrderId = Annotated[_Possible, _example("order-1001")]
 IdToCancel = Annotated[_Possible, _example("order-1002")]
 IdToOverpay = Annotated[_Possible, _example("order-1003")]
+
+
+def _id_in_path(prefix: str, code: str) -> AfterValidator:
+    def check(id_: str) -> str:
+        if not re.fullmatch(f"{prefix}_[0-9a-f]{{32}}", id_):
+            raise Problem(code)
+        return id_
+
+    return AfterValidator(check)
+
+
+PaymentId = Annotated[
+    str,
+    _id_in_path("pay", "payment_not_found"),
+    Path(description="From the list, or a refund's `payment_id`."),
+]
+RefundId = Annotated[
+    str, _id_in_path("ref", "refund_not_found"), Path(description="From the list of refunds.")
+]

@@ -67,10 +67,10 @@ def _lines(history: "History") -> Iterator[str]:
             (
                 r.id,
                 _money(r.amount, r.currency),
-                r.status,
+                "on its way" if r.is_on_its_way else r.status,
                 r.reason,
                 r.reference or "",
-                r.note or "",
+                r.note or r.failure or "",
             )
             for r in history.refunds
         ],
@@ -80,7 +80,7 @@ def _lines(history: "History") -> Iterator[str]:
                 "processing" if a.processing else a.status,
                 f"calls: {a.calls}",
                 a.provider,
-                a.reference,
+                a.registered_as,
             )
             for a in history.attempts
         ],
@@ -139,7 +139,7 @@ def _gist(event: "Event", order: Order) -> str:
     if event.reminder:
         return event.reminder.name
     if event.attempt:
-        return f"{event.attempt.provider} {event.attempt.reference}"
+        return f"{event.attempt.provider} {event.attempt.registered_as}"
     if event.type == "order.held":
         return order.held_by or ""
     if event.type == "order.updated":

@@ -38,13 +38,13 @@ class Session(ABC):
     @abstractmethod
     async def run(self, sql: Sql, /, **values: object) -> Sequence[Row]: ...
 
-    async def run_together(self, writes: Sequence[Write]) -> Sequence[Row]:
-        """Run writes in as few round trips as can be, and return the first one's rows.
+    async def run_together(self, writes: Sequence[Write]) -> None:
+        """Run writes in as few round trips as can be.
 
         None may read what another writes, and no two may change the same row.
         """
-        results = [await self.run(sql, rows=rows) for sql, rows in writes]
-        return results[0]
+        for sql, rows in writes:
+            await self.run(sql, rows=rows)
 
     async def run_chain(self, chain: Chain, /, **values: object) -> list[Sequence[Row]]:
         """Return the rows of each of the chain's results."""

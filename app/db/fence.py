@@ -17,6 +17,7 @@ _IS_OLDER = (
 _GATE_IS_ON = "NEW.cancelled_at < (SELECT max(ends_at) FROM gates WHERE kind = '{}')"
 _MIGHT_BE_HELD = f"""
     NEW.open_attempts > 0 OR NEW.unconfirmed OR OLD.amount_received > 0
+    OR OLD.mismatches IS NOT NULL
     OR {_GATE_IS_ON.format("pause")}
     OR NOT NEW.confirmed_unpaid AND {_GATE_IS_ON.format("confirm_hook")}
 """

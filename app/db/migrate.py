@@ -25,7 +25,7 @@ from app.db.namespace import (
     enter_schema,
     visible_names,
 )
-from app.db.online_indexes import BEFORE_INDEXES, build_on_large_tables
+from app.db.online_indexes import BEFORE_INDEXES, WITH_INDEXES, build_on_large_tables
 from app.db.postgres import CONNECT_SECONDS
 from app.kit.errors import StartupError
 
@@ -107,7 +107,7 @@ def alembic_config(connection: Connection | None = None) -> Config:
 
 def _upgrade_until_indexes(connection: Connection) -> bool:
     """Say whether it has stopped short: a PostgreSQL in use gets its indexes beside the traffic."""
-    is_in_use = "" < _revision(connection) <= BEFORE_INDEXES
+    is_in_use = "" < _revision(connection) < WITH_INDEXES
     stops_short = is_in_use and connection.dialect.name == "postgresql"
     _upgrade(connection, BEFORE_INDEXES if stops_short else SCHEMA)
     return stops_short

@@ -87,9 +87,9 @@ class _Session(Session):
     async def run(self, sql: Sql, /, **values: object) -> Sequence[Row]:
         return await self._fetch(sql.postgres, sql.postgres_arguments(values))
 
-    async def run_together(self, writes: Sequence[Write]) -> Sequence[Row]:
+    async def run_together(self, writes: Sequence[Write]) -> None:
         arguments = [sql.postgres_arguments({"rows": rows})[0] for sql, rows in writes]
-        return await self._fetch(_chained(*(sql for sql, _ in writes)), arguments)
+        await self._fetch(_chained(*(sql for sql, _ in writes)), arguments)
 
     async def _fetch(self, statement: str, arguments: Sequence[object]) -> Sequence[Row]:
         try:

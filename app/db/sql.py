@@ -67,6 +67,17 @@ def declared(record: type[msgspec.Struct], only: Iterable[str] | None = None) ->
     return ", ".join(f"{name} {types[name]}" for name in only or types)
 
 
+def upsert(table: str, record: type[msgspec.Struct], *changing: str) -> Sql:
+    """The record's first field is its key."""
+    # SQLite needs the first WHERE to tell ON CONFLICT from the ON of a join.
+    return Sql(f"""
+        INSERT INTO {table} ({columns(record)})
+        SELECT {columns(record)} FROM {records(record)} WHERE true
+        ON CONFLICT ({record.__struct_fields__[0]})
+        DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in changing)}
+    """)
+
+
 def _sql_type(annotation: object) -> str:
     kinds = get_args(annotation) or (annotation,)
     return "boolean" if bool in kinds else "bigint" if int in kinds else "text"

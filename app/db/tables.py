@@ -98,6 +98,7 @@ class OrderRow(SQLModel, table=True):
     terms_since: int = Field(default=1, sa_column_kwargs={"server_default": "1"})
     rules: int | None = Field(default=None, sa_type=SmallInteger)  # see app/db/fence.py
     overruled_by: str | None = Field(default=None, sa_type=Text)  # a `release` or the `limit`
+    mismatches: str | None = Field(default=None, sa_type=Text)  # payments' ids, with spaces between
 
 
 class PastTermsRow(SQLModel, table=True):
@@ -236,13 +237,14 @@ class ConfirmationRow(SQLModel, table=True):
 
 
 class PaymentRow(SQLModel, table=True):
-    """`order_id` is null for money that a provider reported for no known order."""
+    """`order_id` is null for money that was reported for no known order."""
 
     __tablename__ = "payments"
     __table_args__ = (
         Index("payments_by_reference", "provider", "reference", unique=True),
         Index("payments_by_order", "order_id", "seq"),
         Index("payments_by_time", "recorded_at", "seq"),
+        Index("payments_by_paid_at", "paid_at"),
         Index("payments_by_outcome", "outcome", "seq"),
         partial_index(
             "payments_unusual", "outcome", "recorded_at", "seq", where="outcome <> 'paid'"
@@ -261,6 +263,61 @@ class PaymentRow(SQLModel, table=True):
     currency: str = Field(sa_type=Text)
     outcome: str = Field(sa_type=Name)
     note: str | None = Field(default=None, sa_type=Text)
+    mismatch_for: str | None = Field(default=None, sa_type=Text)
+    checkout: str | None = Field(default=None, sa_type=Text)
+    checkout_json: str | None = Field(default=None, sa_type=Text)
+    is_verified: bool = Field(default=False, sa_column_kwargs=FALSE_BY_DEFAULT)
+    is_guess: bool = Field(default=False, sa_column_kwargs=FALSE_BY_DEFAULT)
+
+
+class PaymentAliasRow(SQLModel, table=True):
+    """A second name of a payment: the PaymentIntent of one that is recorded under its invoice."""
+
+    __tablename__ = "payment_aliases"
+    __table_args__ = (Index("aliases_by_reference", "provider", "reference"),)
+
+    provider: str = Field(sa_type=Name, primary_key=True)
+    alias: str = Field(sa_type=Name, primary_key=True)
+    reference: str = Field(sa_type=Name)
+
+
+class ReversalRow(SQLModel, table=True):
+    """What a provider has taken back. app/orders/money.py explains the columns."""
+
+    __tablename__ = "reversals"
+    __table_args__ = (
+        Index("reversals_by_time", "moved_at"),
+        partial_index("reversals_failed", "failed_at", where="failed_at IS NOT NULL"),
+    )
+
+    provider: str = Field(sa_type=Name, primary_key=True)
+    payment_reference: str = Field(sa_type=Name, primary_key=True)
+    reference: str = Field(sa_type=Name, primary_key=True)
+    moved_at: int = Field(sa_type=BigInteger)
+    counted: int = Field(sa_type=BigInteger)
+    booked: int = Field(sa_type=BigInteger)
+    amount: int | None = Field(sa_type=BigInteger)
+    total: int | None = Field(sa_type=BigInteger)
+    captured: int | None = Field(sa_type=BigInteger)
+    failed_at: int | None = Field(sa_type=BigInteger)
+    is_revoked: bool
+    may_be_release: bool
+    is_undone: bool
+    currency: str = Field(sa_type=Text)
+    reason: str = Field(sa_type=Text)
+    failure: str | None = Field(sa_type=Text)
+    send_key: str | None = Field(sa_type=Text)
+    payment_id: str | None = Field(sa_type=Name)
+
+
+class RefundCallRow(QueueRow, table=True):
+    """A refund that is on its way. See app/orders/refund_calls.py."""
+
+    __tablename__ = "refund_calls"
+    __table_args__ = (Index("refund_calls_to_make", "provider", "next_at"),)
+
+    refund_id: str = Field(sa_type=Name, primary_key=True)
+    provider: str = Field(sa_type=Name)
 
 
 class RefundRow(SQLModel, table=True):
@@ -269,6 +326,8 @@ class RefundRow(SQLModel, table=True):
         Index("refunds_by_order", "order_id", "seq"),
         Index("refunds_by_time", "created_at", "seq"),
         partial_index("refunds_by_reference", "reference", where="reference IS NOT NULL"),
+        Index("refunds_by_payment", "payment_id"),
+        partial_index("refunds_by_settled_at", "settled_at", where="settled_at IS NOT NULL"),
         Index("refunds_by_status", "status", "seq"),
         NEVER_REUSED,
     )
@@ -278,14 +337,22 @@ class RefundRow(SQLModel, table=True):
     created_at: int = Field(sa_type=BigInteger)
     settled_at: int | None = Field(sa_type=BigInteger)
     id: str = Field(sa_type=Name, unique=True)
-    order_id: str = Field(sa_type=Name, foreign_key="orders.id")
-    payment_id: str = Field(sa_type=Name, foreign_key="payments.id", unique=True)
+    order_id: str | None = Field(sa_type=Name, foreign_key="orders.id")
+    payment_id: str = Field(sa_type=Name, foreign_key="payments.id")
     currency: str = Field(sa_type=Text)
     reason: str = Field(sa_type=Text)
     status: str = Field(sa_type=Name)
     kept_at: int | None = Field(default=None, sa_type=BigInteger)
     reference: str | None = Field(default=None, sa_type=Text)
     note: str | None = Field(default=None, sa_type=Text)
+    sent_at: int | None = Field(default=None, sa_type=BigInteger)
+    failed_at: int | None = Field(default=None, sa_type=BigInteger)
+    was_called: bool = Field(default=False, sa_column_kwargs=FALSE_BY_DEFAULT)
+    confirmed: int = Field(default=0, sa_type=BigInteger, sa_column_kwargs={"server_default": "0"})
+    send_key: str | None = Field(default=None, sa_type=Text)
+    failure: str | None = Field(default=None, sa_type=Text)
+    reversal: str | None = Field(default=None, sa_type=Text)
+    moved_to: str | None = Field(default=None, sa_type=Text)
 
 
 class AttemptRow(SQLModel, table=True):
@@ -314,6 +381,9 @@ class AttemptRow(SQLModel, table=True):
     status: str = Field(sa_type=Name)
     progress: str | None = Field(default=None, sa_type=Text)
     last_word: str | None = Field(default=None, sa_type=Text)
+    amount: int | None = Field(default=None, sa_type=BigInteger)
+    close_asked: bool = Field(default=False, sa_column_kwargs=FALSE_BY_DEFAULT)
+    former_reference: str | None = Field(default=None, sa_type=Text)
 
 
 class PaceRow(SQLModel, table=True):
@@ -372,8 +442,9 @@ class EventRow(SQLModel, table=True):
     amount_refunded: int = Field(sa_type=BigInteger)
     status: str = Field(sa_type=Name)
     held_by: str | None = Field(default=None, sa_type=Text)
-    # Also names a refund, since a payment has one at most. Or the id of a reminder or an attempt.
+    # Also names the payment's first refund. Or the id of a later one, a reminder or an attempt.
     payment_id: str | None = Field(sa_type=Name)
+    as_told: str | None = Field(default=None, sa_type=Text)  # that row, if it has changed since
 
 
 class FeedRow(SQLModel, table=True):

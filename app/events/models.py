@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from app.orders.models import Attempt, EventType, Order, Payment, Refund, Reminder
+from app.orders.models import Attempt, EventType, Order, Reminder
+from app.orders.money import Payment, Refund
 
 
 class Event(Struct, frozen=True):

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from app.db.base import Row, Session
 from app.db.sql import Sql
 from app.events.models import Event
-from app.orders.models import Attempt, EventType, Order, PastTerms, Payment, Refund
+from app.orders.models import Attempt, EventType, Order, PastTerms
+from app.orders.money import Payment, Refund, refund_id_of
 from app.orders.store import event_queries, lookups
 from app.orders.store.lookups import Table
 
@@ -93,10 +95,10 @@ async def _events(session: Session, rows: Sequence[Row]) -> list[Event]:
         return [row[5] for row in rows if row[3].startswith(prefix)]
 
     payments = await _find(session, lookups.payments, "id", about("payment."))
-    refunds = await _find(session, lookups.refunds, "payment_id", about("refund."))
+    refunds = await _find(session, lookups.refunds, "id", [*map(refund_id_of, about("refund."))])
     reminders = await _find(session, lookups.reminders, "id", about("order.reminder"))
     attempts = await _find(session, lookups.attempts, "id", about("attempt."))
-    orders = [None if row[6] is None else Order(*row[6:]) for row in rows]
+    orders = [None if row[7] is None else Order(*row[7:]) for row in rows]
     past = await lookups.past_terms(session, (o for o in orders if o and o.version < o.terms_since))
     return [
         Event(
@@ -106,12 +108,16 @@ async def _events(session: Session, rows: Sequence[Row]) -> list[Event]:
             type_,
             at,
             order and _with_terms_of_then(order, past),
-            _payment_as_told(payments[id_], type_) if type_.startswith("payment.") else None,
-            _refund_as_told(refunds[id_], type_) if type_.startswith("refund.") else None,
+            _payment_as_told(payments[id_], type_, told) if type_.startswith("payment.") else None,
+            _refund_as_told(refunds[refund_id_of(id_)], type_, told)
+            if type_.startswith("refund.")
+            else None,
             reminders[id_] if type_ == "order.reminder" else None,
             _attempt_as_told(attempts[id_], type_, at) if type_.startswith("attempt.") else None,
         )
-        for (position, batch_id, n, type_, at, id_, *_), order in zip(rows, orders, strict=True)
+        for (position, batch_id, n, type_, at, id_, told, *_), order in zip(
+            rows, orders, strict=True
+        )
     ]
 
 
@@ -140,12 +146,19 @@ def _attempt_as_told(attempt: Attempt, type_: EventType, written_at: int) -> Att
     return replace(attempt, status="open", closed_at=None, progress=progress)
 
 
-def _payment_as_told(payment: Payment, type_: EventType) -> Payment:
-    is_dismissal = type_ == "payment.dismissed"  # which a report may since have undone
-    return replace(payment, order_id=None, outcome="dismissed") if is_dismissal else payment
+def _payment_as_told(payment: Payment, type_: EventType, told: str | None) -> Payment:
+    if type_ == "payment.dismissed":  # which a report may since have undone
+        return replace(payment, order_id=None, outcome="dismissed")
+    return _decode(told, Payment) if told else payment
 
 
-def _refund_as_told(refund: Refund, type_: EventType) -> Refund:
-    if type_ != "refund.due":
-        return refund
+def _refund_as_told(refund: Refund, type_: EventType, told: str | None) -> Refund:
+    note, refund = refund.note, _decode(told, Refund) if told else refund
+    if type_ in ("refund.settled", "refund.kept"):
+        return replace(refund, note=note)
+    # Before 0.3.0, a refund was closed with no copy for its first event.
     return replace(refund, status="due", settled_at=None, kept_at=None, reference=None, note=None)
+
+
+def _decode(told: str, record: type[R]) -> R:
+    return msgspec.json.decode(told, type=record, strict=False)  # SQLite has 0 and 1 for booleans

@@ -74,6 +74,7 @@ confirm_calls = _counter(
     "confirm_calls", "Calls to the confirm hook.", outcome=("answered", "no_answer")
 )
 provider_calls = _counter("provider_calls", "Calls to close an attempt.", provider=(), outcome=())
+refund_calls = _counter("refund_calls", "Calls to send a refund.", provider=(), outcome=())
 requests = _counter("http_requests", "Requests answered.", method=(), route=(), status=())
 request_seconds = PrometheusHistogram(
     "orderclock_http_request_duration_seconds",

@@ -64,6 +64,8 @@ def _from(facts: Facts) -> Iterator[GaugeMetricFamily]:
     yield _by("held_by", "orders_held", "Overdue orders that wait for an answer.", held)
     yield _gauge("orders_awaiting_confirm", "Orders that wait for the confirm hook.", waiting)
     yield _gauge("refunds_due", "Refunds that are not settled.", facts.refunds_due)
+    yield _gauge("refunds_on_their_way", "Sent, and not yet confirmed.", facts.sends.on_their_way)
+    yield _gauge("refunds_failed", "Refunds that failed, and are due again.", facts.sends.failed)
     yield _gauge("payments_unmatched", "Money for no known order.", facts.unmatched_payments)
     yield _gauge("workers_live", "Workers seen in the last 6 s.", len(facts.workers))
     for what, ms in (

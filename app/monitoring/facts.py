@@ -16,7 +16,7 @@ from app.kit.urls import origin_of
 from app.monitoring.clock_steps import CLOCK_STEPPED
 from app.monitoring.heartbeat import LiveProcess, live_processes, workers_parties
 from app.monitoring.timeout_facts import RECENT, TimeoutFacts, read_timeout_facts
-from app.orders.store.counts import read_counts
+from app.orders.store.counts import Sends, count_sends, read_counts
 from app.orders.store.gates import CONFIRM_HOOK
 from app.orders.store.overdue import MOST_COUNTED, Overdue, count_overdue
 from app.outbound.circuit import failing_parties
@@ -82,6 +82,7 @@ class Facts:
     nightly: dict[str, Nightly]
     processes: list[LiveProcess]
     write_error: str | None = None  # of an order that is failing
+    sends: Sends = field(default_factory=Sends)
     timeouts: TimeoutFacts = field(default_factory=TimeoutFacts)
     callbacks_refused: Incidents = _NO_INCIDENTS  # in the last 15 minutes
     receivers_down: Sequence[ReceiverDown] = ()
@@ -129,6 +130,7 @@ async def read_facts(
         nightly={job: await _nightly(database, job, now) for job in NIGHTLY_JOBS},
         processes=processes,
         write_error=write_error,
+        sends=await count_sends(database, RECENT),
         timeouts=await read_timeout_facts(database, grace, circuits),
         callbacks_refused=await recent_incidents(database, "callbacks_refused", RECENT),
         receivers_down=[

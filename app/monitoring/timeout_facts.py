@@ -7,11 +7,10 @@ from typing import get_args
 from app.db.base import Database
 from app.db.sql import Sql
 from app.kit.times import MINUTE
-from app.orders.store.gates import PAUSE, PAUSE_ENDS, Period, read_period
+from app.orders.store.gates import PAUSE, PAUSE_ENDS, PROVIDER, Period, read_period
 from app.outbound.circuit import Failing
 from app.timeouts import confirms
 from app.timeouts.held import Held, count_held
-from app.timeouts.parties import PROVIDER
 from app.timeouts.states import State
 
 RECENT = 15 * MINUTE  # the next call, which would close a circuit, can be an hour away

@@ -21,6 +21,8 @@ NIGHTLY_MISSED_AFTER = 26 * HOUR
 UNASKED_AFTER = 5 * SECOND
 ASKS_BEHIND_AFTER = MINUTE
 CALLS_BEHIND_AFTER = 5 * MINUTE
+_NO_ANSWER = "there is no final answer yet"
+_TO_ACCEPT = "each has a payment that does not clearly pay it, which you can accept"
 
 Severity = Literal["critical", "warning"]
 
@@ -144,7 +146,7 @@ def _orders_held(facts: Facts) -> Trouble | None:
     """A debit that is processing needs nobody."""
     causes = [
         f"{_many(held.orders, 'order')} held as `{state}`, the oldest for {_span(held.oldest_ms)} "
-        f"({held.last_error or 'there is no final answer yet'})."
+        f"({_TO_ACCEPT if state == 'payment_mismatch' else held.last_error or _NO_ANSWER})."
         for state, held in facts.timeouts.held.items()
         if held.stuck and state != "payment_processing"
     ]
@@ -311,13 +313,33 @@ def _clock_stepped(facts: Facts) -> Trouble | None:
     )
 
 
+@_warning("refunds_failed", "warning")
+def _refunds_failed(facts: Facts) -> Trouble | None:
+    if not facts.sends.failed:
+        return None
+    return Trouble(
+        f"{_many(facts.sends.failed, 'refund')} due again, after failing ({facts.sends.failure}).",
+        "Mend the cause and send each again, or pay the buyer in another way and settle it.",
+    )
+
+
+@_warning("refunds_stuck", "warning")
+def _refunds_stuck(facts: Facts) -> Trouble | None:
+    if not facts.sends.stuck:
+        return None
+    return Trouble(
+        f"{_many(facts.sends.stuck, 'refund')} not getting through ({facts.sends.error}).",
+        "Check the provider, and that its key may read and make refunds. The calls go on.",
+    )
+
+
 @_warning("refunds_ageing", "warning")
 def _refunds_ageing(facts: Facts) -> Trouble | None:
     if facts.oldest_refund_ms <= REFUNDS_OLD_AFTER:
         return None
     return Trouble(
         f"A buyer has been owed a refund for {_span(facts.oldest_refund_ms)}.",
-        "Pay it back, then settle it.",
+        "Send it, or pay it back yourself and settle it.",
     )
 
 

@@ -1,34 +1,71 @@
-"""Registering attempts, and acting on what the shop or a provider says of them."""
+"""Registering attempts, and closing them on the shop's word or at its wish."""
 
-import re
+import asyncio
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from app.db.base import Session
-from app.orders.errors import Invalid, Refused
-from app.orders.ledger import Ledger
-from app.orders.models import ORDER_ID, Answer, Attempt, Change, Money, Name, Notice, new_id
-from app.orders.payment_service import PaymentService
-from app.orders.rules import attempts
-from app.orders.rules.payments import is_for_this_sum
-from app.orders.store import lookups
+from app.orders.errors import Refused
+from app.orders.ledger import Ledger, with_account
+from app.orders.models import Attempt, Change, Name, new_id
+from app.orders.rules import attempts, payments
+from app.orders.store import accounts, lookups
+from app.orders.store.gates import has_close_hook, has_key_for
+
+LOOKS, LOOK_EVERY = 30, 0.1  # for the answer to a close
+
+
+class _NeedsMoreLocks(Refused):
+    """The checkout is another order's, or has already taken money."""
+
+    def __init__(self, order_ids: list[str]) -> None:
+        super().__init__("attempt_conflict", "This attempt belongs to another order.")
+        self.order_ids = order_ids
 
 
 class AttemptService:
-    def __init__(self, ledger: Ledger, payment_service: PaymentService) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._payment_service = payment_service
 
-    async def open(self, order_id: str, provider: str, reference: str) -> tuple[Attempt, bool]:
+    async def open(
+        self, order_id: str, provider: str, reference: str, amount: int | None = None
+    ) -> tuple[Attempt, bool]:
         """Return the attempt, and whether it is new."""
+        name = Name(provider, reference)
+
+        def new(now: int) -> Attempt:
+            return Attempt(new_id("att_"), order_id, provider, reference, now, amount=amount)
 
         def rule(start: Change) -> Change:
-            if start.known_attempt is None:
-                attempt = Attempt(new_id("att_"), order_id, provider, reference, start.now)
-                return attempts.open_attempt(start, attempt)
-            if start.known_attempt.order_id != order_id:
-                raise Refused("attempt_conflict", "This attempt belongs to another order.")
+            if (known := start.known_attempt) is None:
+                if any(Name(each.provider, each.checkout or "") == name for each in start.strays):
+                    raise _NeedsMoreLocks([order_id])
+                return attempts.open_attempt(start, new(start.now))
+            if known.order_id != order_id:
+                raise _NeedsMoreLocks([known.order_id, order_id])
+            if known.amount != amount:
+                raise Refused("attempt_conflict", "This attempt is registered with another amount.")
             return start
 
-        change = await self._ledger.apply(order_id, rule, attempt=Name(provider, reference))
+        async def decide(session: Session, starts: Sequence[Change]) -> list[Change]:
+            *others, start = starts
+            known = await lookups.attempts.find(session, provider=provider, reference=reference)
+            if known is None:
+                return [*others, await _with_its_money(session, start, new(start.now))]
+            if not others or known.order_id != others[0].order.id:  # a request like this has won
+                return [*others, rule(replace(start, known_attempt=known))]
+            # A slow payment that is under way is now on its way to the new order.
+            taken = replace(new(start.now), progress="processing" if known.processing else None)
+            return [
+                attempts.give_up_reference(others[0], known),
+                attempts.open_attempt(start, taken),
+            ]
+
+        try:
+            change = await self._ledger.apply(order_id, rule, attempt=name)
+        except _NeedsMoreLocks as more:
+            change = (await self._ledger.transact_many(more.order_ids, decide))[-1]
         return (change.known_attempt, False) if change.known_attempt else (change.attempts[0], True)
 
     async def close(self, order_id: str, attempt_id: str) -> Attempt:
@@ -42,63 +79,24 @@ class AttemptService:
         await self._ledger.apply(order_id, rule)
         return await self._find(order_id, attempt_id)
 
-    async def take_answer(self, attempt: Attempt, answer: Answer) -> None:
-        """Act on what a provider says of an attempt."""
-        if isinstance(answer, Money) and await self._report(attempt.order_id, answer, attempt):
-            return
-        word = "closed" if isinstance(answer, Money) else answer
+    async def close_at_provider(self, order_id: str, attempt_id: str) -> Attempt:
+        """Have a worker close it now, and wait a moment for the answer."""
+        known = await self._find(order_id, attempt_id)
 
-        def rule(start: Change) -> Change:
-            latest = attempts.find_open(start, attempt.provider, attempt.reference)
-            return start if latest is None else attempts.take_word(start, latest, word)
+        async def decide(session: Session, start: Change) -> Change:
+            if not (await has_key_for(session, known.provider) or await has_close_hook(session)):
+                detail = f"orderclock has no key for {known.provider}, and no close hook."
+                raise Refused("cannot_close", detail)
+            latest = await lookups.attempts.find(session, id=attempt_id)
+            return attempts.ask_to_close(start, latest or known)
 
-        await self._ledger.apply(attempt.order_id, rule)
-
-    async def take_notice(self, notice: Notice) -> None:
-        """Act on a callback. It finds its order by the attempt, and then by the order's id."""
-        answer, attempt = notice.answer, None
-        async with self._ledger.database.reading() as session:
-            if notice.attempt_reference:
-                name = {"provider": notice.provider, "reference": notice.attempt_reference}
-                attempt = await lookups.attempts.find(session, **name)
-            if isinstance(answer, Money) and attempt is None:
-                order_id = await _whose(session, notice, answer)
-            if notice.secondary and isinstance(answer, Money):
-                name = {"provider": answer.provider, "reference": answer.reference}
-                known = await lookups.payments.find(session, **name)
-                if (
-                    known
-                    and known.order_id
-                    and (known.amount, known.currency) != (answer.amount, answer.currency)
-                ):
-                    return
-
-        if attempt is not None:
-            await self.take_answer(attempt, answer)
-        elif isinstance(answer, Money):
-            if order_id is not None:
-                await self._report(order_id, answer, None)
-            elif answer.amount:
-                await self._payment_service.keep_unmatched(answer)
-
-    async def _report(self, order_id: str, money: Money, attempt: Attempt | None) -> bool:
-        """Return False for a checkout that took nothing and does not pay the order."""
-        service = self._payment_service
-        try:
-            receipt = await service.report(order_id, money, attempt.reference if attempt else None)
-        except Invalid:
-            if money.amount:
-                raise
-            return False
-        added = {money.amount - price for price in money.prices if price < money.amount}
-        if added and not receipt.is_new and receipt.order.amount_refund_due:
-            # It was reported before its checkout was known, so its tax was listed as an excess.
-            async with self._ledger.database.reading() as session:
-                refund = await lookups.refunds.find(session, payment_id=receipt.payment.id)
-            is_excess = refund and (refund.status, refund.reason) == ("due", "excess")
-            if refund and is_excess and refund.amount in added:
-                await service.keep(refund.id, "Tax or shipping that the checkout added")
-        return True
+        await self._ledger.transact(order_id, decide)
+        for _ in range(LOOKS):
+            attempt = await self._find(order_id, attempt_id)
+            if attempt.status != "open" or attempt.processing:
+                break
+            await asyncio.sleep(LOOK_EVERY)
+        return attempt
 
     async def _find(self, order_id: str, attempt_id: str) -> Attempt:
         async with self._ledger.database.reading() as session:
@@ -108,19 +106,12 @@ class AttemptService:
         return attempt
 
 
-async def _whose(session: Session, notice: Notice, money: Money) -> str | None:
-    """Return the order that an unregistered checkout pays, if any.
-
-    Two shops can share a provider's account and an order number. So an order that has a checkout
-    of its own there is paid by another only for its very sum.
-    """
-    if not re.fullmatch(ORDER_ID, notice.order_id or ""):
-        return None
-    if (order := await lookups.orders.find(session, id=notice.order_id)) is None:
-        return None
-    if is_for_this_sum(order, money):
-        return order.id
-    if notice.secondary and money.currency != order.currency:
-        return None  # perhaps the buyer's own currency, which the checkout's callback converts
-    own = await lookups.attempts.find_all(session, "order_id", [order.id])
-    return None if any(each.provider == notice.provider for each in own) else order.id
+async def _with_its_money(session: Session, start: Change, attempt: Attempt) -> Change:
+    """Register a checkout whose money was set aside, however late that is."""
+    for stray in start.strays:
+        if (stray.provider, stray.checkout) == (attempt.provider, attempt.reference):
+            account = await accounts.lock(session, stray.id)
+            if account and account.payment.outcome == "unmatched":
+                paid = payments.adopt(with_account(start, account), account.payment, attempt)
+                return attempts.finish(paid, attempt, "paid")
+    return attempts.open_attempt(start, attempt)

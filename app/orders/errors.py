@@ -22,6 +22,11 @@ Code = Literal[
     "version_conflict",
     "amount_below_received",
     "refund_closed",
+    "refund_conflict",
+    "refund_sent",
+    "payment_spent",
+    "cannot_send",
+    "cannot_close",
     "idempotency_key_reused",
 ]
 
@@ -65,3 +70,7 @@ def already_paid(order: Order) -> Refused:
 def deadline_passed(order: Order, now: int) -> Refused:
     detail = f"The deadline of order {order.id} has passed."
     return Refused("deadline_passed", detail, order, now)
+
+
+def payment_not_found(payment_id: str) -> Refused:
+    return Refused("payment_not_found", f"There is no payment {payment_id!r}.")

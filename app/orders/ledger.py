@@ -15,7 +15,9 @@ from app.kit.group_commit import GroupCommit
 from app.kit.loops import Wakeup
 from app.orders.errors import Invalid, Refused, order_not_found
 from app.orders.models import HELD, Change, Gates, HoldLimits, Name, Order, Reminder
-from app.orders.store import changes, lookups
+from app.orders.money import Account
+from app.orders.refund_policy import NO_ADAPTERS, RefundPolicy, send_as_they_arise
+from app.orders.store import accounts, changes, lookups
 from app.orders.store.gates import read_gates
 
 Rule = Callable[[Change], Change]
@@ -43,8 +45,15 @@ class Follower(Protocol):
 
 class Ledger:
     def __init__(
-        self, database: Database, timers: Timers, holds: HoldLimits, follower: Follower
+        self,
+        database: Database,
+        timers: Timers,
+        holds: HoldLimits,
+        follower: Follower,
+        policy: RefundPolicy = NO_ADAPTERS,
     ) -> None:
+        self.policy = policy
+        self.on_refund_sent: list[Callable[[], None]] = []
         self.database = database
         self.timers = timers
         self.holds = holds
@@ -92,14 +101,30 @@ class Ledger:
     ) -> Change:
         """Commit what `decide` returns. It may read more under the lock, and may be run again."""
 
-        async def attempt() -> Change:
+        async def decide_one(session: Session, starts: Sequence[Change]) -> list[Change]:
+            return [await decide(session, starts[0])]
+
+        return (await self.transact_many([order_id], decide_one))[0]
+
+    async def transact_many(
+        self,
+        order_ids: Sequence[str],
+        decide: Callable[[Session, Sequence[Change]], Awaitable[Sequence[Change]]],
+    ) -> Sequence[Change]:
+        """As `transact`, for what passes from one order to another."""
+
+        async def attempt() -> Sequence[Change]:
             async with self._own_connection, self.database.transaction() as session:
-                start = await changes.lock(session, order_id, self.holds)
-                if start is None:
-                    raise order_not_found(order_id)
-                [change] = await self._save(session, [start], [await decide(session, start)])
-            self._follow_up([start], [change])
-            return change
+                locked = {}
+                for order_id in sorted(order_ids):  # so that two such never wait for each other
+                    if (start := await changes.lock(session, order_id, self.holds)) is None:
+                        raise order_not_found(order_id)
+                    locked[order_id] = start
+                now = max(each.now for each in locked.values())
+                starts = [replace(locked[order_id], now=now) for order_id in order_ids]
+                saved = await self._save(session, starts, await decide(session, starts))
+            self._follow_up(starts, saved)
+            return saved
 
         return await despite_collisions(attempt)
 
@@ -115,26 +140,36 @@ class Ledger:
 
     async def _apply_alone(self, request: _Request) -> Change:
         async def decide(session: Session, start: Change) -> Change:
-            with_known = await _read_known(session, [request])
-            return request.rule(with_known(start, request))
+            start = (await self._read_known(session, [request]))(start, request)
+            known = start.known_payment
+            if known and not known.order_id and (account := await accounts.lock(session, known.id)):
+                start = with_account(start, account)
+            return request.rule(start)
 
         return await self.transact(request.order_id, decide)
 
     async def _apply_together(
         self, requests: Sequence[_Request]
     ) -> list[Change | Exception | None]:
-        """Return None for an order that is locked, unknown, or changed earlier in this group."""
+        """Return None for an order that is locked, unknown, or changed earlier in this group.
+
+        So too if the request names an unmatched payment, which has a lock of its own.
+        """
         metrics.batch_size.labels("change").observe(len(requests))
         results: list[Change | Exception | None] = []
         starts, ruled = [], []
         async with self.database.transaction() as session:
             ids = [each.order_id for each in requests]
             locked = {s.order.id: s for s in await changes.lock_if_free(session, ids, self.holds)}
-            with_known = await _read_known(session, requests)
+            with_known = await self._read_known(session, requests)
             for request in requests:
-                start = locked.pop(request.order_id, None)
+                if start := locked.pop(request.order_id, None):
+                    start = with_known(start, request)
+                    start = (
+                        None if start.known_payment and not start.known_payment.order_id else start
+                    )
                 try:
-                    results.append(change := start and request.rule(with_known(start, request)))
+                    results.append(change := start and request.rule(start))
                 except (Refused, Invalid) as refusal:
                     results.append(refusal)
                     continue
@@ -150,6 +185,8 @@ class Ledger:
         self, session: Session, starts: Sequence[Change], ruled: Sequence[Change]
     ) -> Sequence[Change]:
         decided = await self._follower.decide(session, starts, ruled)
+        if self.policy.send_reasons:
+            decided = [await send_as_they_arise(session, each, self.policy) for each in decided]
         pairs = zip(starts, decided, strict=True)
         await changes.save(session, [new for start, new in pairs if new.differs_from(start)])
         return decided
@@ -162,20 +199,34 @@ class Ledger:
         if any(change.events for change in committed):
             self.events_written.wake()
         self._follower.note_committed(committed)
+        if any(refund.is_on_its_way for change in committed for refund in change.refunds):
+            for wake in self.on_refund_sent:
+                wake()
+
+    async def _read_known(
+        self, session: Session, requests: Sequence[_Request]
+    ) -> Callable[[Change, _Request], Change]:
+        """Look up all that the requests name. Return a function that gives each its own."""
+        names = [each.payment for each in requests if each.payment]
+        payments = await lookups.payments.find_named(session, names)
+        new = [n for n in names if n not in payments and n.provider in self.policy.adapters]
+        reversals = await accounts.reversals_of(session, new)
+        attempts = await lookups.attempts.find_named(
+            session, [each.attempt for each in requests if each.attempt]
+        )
+        return lambda start, request: replace(
+            start,
+            known_payment=payments.get(request.payment),
+            known_reversals=reversals.get(request.payment, ()),
+            known_attempt=attempts.get(request.attempt),
+        )
 
 
-async def _read_known(
-    session: Session, requests: Sequence[_Request]
-) -> Callable[[Change, _Request], Change]:
-    """Look up all that the requests name. Return a function that gives each request its own."""
-    payments = await lookups.payments.find_named(
-        session, [r.payment for r in requests if r.payment]
-    )
-    attempts = await lookups.attempts.find_named(
-        session, [r.attempt for r in requests if r.attempt]
-    )
-    return lambda start, request: replace(
+def with_account(start: Change, account: Account) -> Change:
+    others = (each for each in start.known_refunds if each.payment_id != account.payment.id)
+    return replace(
         start,
-        known_payment=payments.get(request.payment),
-        known_attempt=attempts.get(request.attempt),
+        known_payment=account.payment,
+        known_refunds=(*others, *account.refunds),
+        known_reversals=account.reversals,
     )

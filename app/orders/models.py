@@ -9,20 +9,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from app.kit.times import END_OF_TIME
+from app.orders.money import Account, Money, Payment, Refund, Reversal
 from app.outbound.calls import Failure
 
 Status = Literal["pending", "paid", "cancelled"]
 CancelReason = Literal["timeout", "requested"]
-Outcome = Literal[
-    "paid", "partial", "late", "duplicate", "wrong_currency", "unmatched", "dismissed"
-]
-RefundReason = Literal[
-    "excess", "incomplete", "late", "reported_late", "duplicate", "wrong_currency"
-]
-RefundStatus = Literal["due", "settled", "kept"]
 ReminderKind = Literal["before_expiry", "after_paid", "at"]
 ReminderState = Literal["waiting", "fired", "dropped"]
-HeldBy = Literal["pause", "attempts", "confirm_hook", "payment_processing", "worker"]
+HeldBy = Literal[
+    "pause", "attempts", "confirm_hook", "payment_processing", "payment_mismatch", "worker"
+]
 # What brought a timeout about. `news`: an attempt was closed, or a late payment reported.
 Cause = Literal["timer", "sweeper", "news", "confirm", "release"]
 AttemptStatus = Literal["open", "closed", "paid"]
@@ -38,6 +34,7 @@ EventType = Literal[
     "order.paid",
     "order.cancelled",
     "refund.due",
+    "refund.failed",
     "refund.settled",
     "refund.kept",
     "payment.dismissed",
@@ -146,12 +143,17 @@ class Order(Struct, frozen=True):
     has_reminders: bool = False
     terms_since: int = 1  # the version that gave it today's terms
     overruled_by: Literal["release", "limit"] | None = None  # what ended its wait for an answer
+    mismatches: str | None = None  # the ids of payments that name it, and do not clearly pay it
     held_by: HeldBy | None = None  # not stored with it, but worked out whenever it is read
 
     @property
     def is_held(self) -> bool:
         """Whether it has been taken up as overdue, and waits for an answer."""
         return (self.check_at or 0) > max(self.expires_at, self.created_at)
+
+    @property
+    def mismatch_ids(self) -> list[str]:
+        return (self.mismatches or "").split()
 
     def remaining_ms(self, now: int) -> int:
         return max(self.expires_at - now, 0) if self.status == "pending" else 0
@@ -189,51 +191,6 @@ class Name(Struct, frozen=True):
     reference: str
 
 
-class Money(Struct, frozen=True):
-    """Money that has moved, as a shop or a provider reports it."""
-
-    provider: str
-    reference: str
-    amount: int
-    currency: str
-    paid_at: int | None = None
-    price: int | None = None  # a checkout's sum before tax, shipping, discount and conversion
-    shipping: int = 0  # what the checkout charged for it
-
-    @property
-    def prices(self) -> set[int]:
-        """The sums that this checkout pays in full: an order's amount may include shipping."""
-        return set() if self.price is None else {self.price, self.price + self.shipping}
-
-
-class Payment(Struct, frozen=True):
-    id: str
-    order_id: str | None
-    provider: str
-    reference: str
-    amount: int
-    currency: str
-    paid_at: int
-    recorded_at: int
-    outcome: Outcome
-    note: str | None = None
-
-
-class Refund(Struct, frozen=True):
-    id: str
-    order_id: str
-    payment_id: str
-    amount: int
-    currency: str
-    reason: RefundReason
-    created_at: int
-    status: RefundStatus = "due"
-    settled_at: int | None = None
-    kept_at: int | None = None
-    reference: str | None = None
-    note: str | None = None
-
-
 class Attempt(Struct, frozen=True):
     id: str
     order_id: str
@@ -246,6 +203,14 @@ class Attempt(Struct, frozen=True):
     said_open: bool = False  # its provider has answered that it can still be paid
     progress: Literal["processing", "failed"] | None = None  # of the buyer's latest try to pay
     last_word: str | None = None  # what was known of it when its order timed out, for the audit
+    amount: int | None = None  # if it is meant to pay only a part
+    close_asked: bool = False  # the shop wants it closed at its provider, without waiting
+    # Set once another order has the reference. `reference` is then the attempt's id, to be unique.
+    former_reference: str | None = None
+
+    @property
+    def registered_as(self) -> str:
+        return self.former_reference or self.reference
 
     @property
     def processing(self) -> bool:
@@ -293,10 +258,13 @@ class Notice(Struct, frozen=True):
     """What a provider's callback says, with whatever it knows of the attempt and the order."""
 
     provider: str
-    answer: Answer
+    answer: Answer | None
     attempt_reference: str | None = None
     order_id: str | None = None
     secondary: bool = False  # it may be about a checkout whose own callback knows the sums better
+    reversals: tuple[Reversal, ...] = ()
+    is_news: bool = True  # or else its money came long ago, and its order may have been deleted
+    invoice: str | None = None  # by which a subscription's checkout knows the same money
 
 
 class Verdict(Struct, frozen=True):
@@ -333,7 +301,7 @@ class Change(Struct, frozen=True):
 
     now: int
     order: Order
-    partials: tuple[Payment, ...] = ()  # payments that are kept while the order is pending
+    partials: tuple[Payment, ...] = ()  # the payments of a pending order
     open_attempts: tuple[Attempt, ...] = ()
     known_payment: Payment | None = None  # the one that the request names, if it is on record
 
@@ -349,6 +317,13 @@ class Change(Struct, frozen=True):
     became_paid_at: int | None = None  # read only if a reminder needs it
     known_attempt: Attempt | None = None  # as `known_payment`
 
+    strays: tuple[Payment, ...] = ()  # unmatched payments among a pending order's `mismatches`
+    known_refunds: tuple[Refund, ...] = ()  # of `partials` and of `known_payment`
+    known_reversals: tuple[Reversal, ...] = ()  # of the payment that the request names
+    reversals: tuple[Reversal, ...] = ()  # those that this change has booked
+    replaced: tuple[Payment | Refund, ...] = ()  # as they were, for their earlier events
+    arisen: tuple[Account, ...] = ()  # whose newest refund has just become due, for AUTO_REFUND
+
     # For app/timeouts, which has the last word on a change to an overdue order.
     cause: Cause | None = None  # to look at the order now, if it is due
     heard: Heard | None = None
@@ -359,7 +334,20 @@ class Change(Struct, frozen=True):
         return self.order.status == "pending" and self.now >= self.gates.due_at(self.order)
 
     def differs_from(self, start: Self) -> bool:
-        return self.order != start.order or bool(self.attempts or self.changed_reminders)
+        rows = self.payment or self.refunds or self.reversals or self.attempts
+        return self.order != start.order or bool(rows or self.changed_reminders)
+
+    def account(self, payment: Payment) -> Account:
+        """Return a payment with its refunds, as they stand in this change."""
+        refunds = {each.id: each for each in (*self.known_refunds, *self.refunds)}
+        return Account(payment, tuple(r for r in refunds.values() if r.payment_id == payment.id))
+
+    def with_payment(self, payment: Payment, was: Payment | None = None) -> Self:
+        return replace(self, payment=payment, replaced=(*self.replaced, *filter(None, [was])))
+
+    def with_mismatch(self, payment_id: str, holds: bool = True) -> Self:
+        ids = [each for each in self.order.mismatch_ids if each != payment_id]
+        return self.with_order(mismatches=" ".join([*ids, payment_id] if holds else ids) or None)
 
     @property
     def reminders_to_save(self) -> list[Reminder]:

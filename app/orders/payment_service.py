@@ -1,15 +1,20 @@
-"""Recording payments and closing refunds. A payment that is sent again is recorded once."""
+"""Recording payments, and giving them their orders. One that is sent again is recorded once."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from app.db.base import Session
-from app.orders.errors import Refused
-from app.orders.ledger import Ledger
-from app.orders.models import Change, Money, Name, Order, Payment, Refund, new_id
-from app.orders.rules import attempts, payments, refunds
-from app.orders.store import lookups, unmatched
+from app.kit.times import MINUTE
+from app.orders.errors import Refused, payment_not_found
+from app.orders.ledger import Ledger, Rule, with_account
+from app.orders.models import Attempt, Change, Name, Order, new_id
+from app.orders.money import Account, Money, Payment
+from app.orders.refund_service import RefundService
+from app.orders.rules import attempts, mismatches, payments
+from app.orders.store import accounts, lookups, unmatched
 
 
 class Receipt(NamedTuple):
@@ -22,93 +27,182 @@ class Receipt(NamedTuple):
 class PaymentService:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self.refunds = RefundService(ledger)
 
     async def pay_in_full(self, order_id: str, provider: str, reference: str) -> Receipt:
         """Pay all that is owed, or refuse."""
-        return await self._take(order_id, Name(provider, reference), None, reference)
+        name = Name(provider, reference)
 
-    async def report(self, order_id: str, money: Money, attempt: str | None = None) -> Receipt:
-        """Record money that has moved. `attempt` is the reference of the checkout that took it."""
+        def rule(change: Change) -> Change:
+            if (known := change.known_payment) is None:
+                change = payments.pay_in_full(change, new_id("pay_"), name)
+            else:
+                payments.check_repeat(known, order_id, None)
+                change = change if known.order_id else payments.adopt(change, known)
+            return attempts.finish(change, attempts.find_open(change, provider, reference), "paid")
+
+        return await self._take(order_id, name, rule)
+
+    async def report(self, order_id: str, money: Money, attempt: Attempt | None = None) -> Receipt:
+        """Record money that has moved. `attempt` is the checkout that took it."""
+        reference = attempt.reference if attempt else money.reference
+
+        def rule(change: Change) -> Change:
+            checkout = attempts.find_open(change, money.provider, reference)
+            known_closed = attempt and replace(attempt, status="closed")
+            change = payments.take(change, new_id("pay_"), money, checkout or known_closed)
+            # Only now: it is the attempt's being open that lets a payment be in time.
+            return attempts.finish(change, checkout, "paid")
+
+        return await self._take(order_id, Name(money.provider, money.reference), rule)
+
+    async def set_aside(self, order_id: str, money: Money, checkout: str | None) -> None:
+        """Keep money that names an order as unmatched, and have it hold that order."""
+
+        def rule(change: Change) -> Change:
+            if registered := attempts.find_open(change, money.provider, checkout):  # just now
+                taken = payments.take(change, new_id("pay_"), money, registered)
+                return attempts.finish(taken, registered, "paid")
+            payment = change.known_payment or payments.as_payment(money, new_id("pay_"), change.now)
+            if payment.outcome != "unmatched":
+                return change
+            if checkout != money.reference or not payment.checkout:  # a session says more
+                payment = payments.with_checkout(payment, money, checkout)
+            return mismatches.set_aside(change, payment)
+
         name = Name(money.provider, money.reference)
-        return await self._take(order_id, name, money, attempt or money.reference)
+        await self._take(order_id, name, rule)
+        await self.refunds.catch_up(name)
 
-    async def keep_unmatched(self, money: Money) -> None:
-        now = await self._ledger.database.now()
-        payment = payments.as_payment(money, new_id("pay_"), None, "unmatched", now)
-        await unmatched.keep_if_new(self._ledger.database, payment)
+    async def keep_unmatched(self, money: Money, note: str | None = None) -> tuple[Payment, bool]:
+        """Return the payment under this name, and whether it is new."""
+        database, name = self._ledger.database, Name(money.provider, money.reference)
+        new = payments.as_payment(money, new_id("pay_"), await database.now())
+        is_new = await unmatched.keep_if_new(
+            database, replace(payments.with_checkout(new, money, None), note=note)
+        )
+        if money.provider in self._ledger.policy.adapters:
+            await self.refunds.catch_up(name)
+        async with database.reading() as session:
+            return (await lookups.payments.find_named(session, [name]))[name], is_new
+
+    async def confirm(self, payment: Payment, money: Money) -> None:
+        """Take a callback's word on a known payment. Of two times, the later is a repeat's."""
+        is_earlier = money.paid_at is not None and money.paid_at < payment.paid_at - MINUTE
+        if payment.is_verified and not is_earlier:
+            return
+
+        def rule(account: Account, _: int) -> Account:
+            paid_at = min(account.payment.paid_at, money.paid_at or payment.paid_at)
+            return replace(
+                account, payment=replace(account.payment, paid_at=paid_at, is_verified=True)
+            )
+
+        await self.refunds.change(payment.id, rule)
 
     async def assign(self, payment_id: str, order_id: str) -> Receipt:
-        """Treat unmatched money as reported now for an order."""
-        payment = await self._find(payment_id)
+        """Treat unmatched money, or money that is all due back, as reported now for an order."""
+        payment = await self.refunds.find_payment(payment_id)
         if payment.outcome == "dismissed":
-            detail = f"Payment {payment_id} was dismissed. To undo that, report it for its order."
-            raise Refused("payment_conflict", detail)
-        money = Money(payment.provider, payment.reference, payment.amount, payment.currency)
-        return await self.report(order_id, money)
+            raise _dismissed(payment_id)
+        if payment.order_id not in (None, order_id):
+            return await self._move(payment, payment.order_id or "", order_id)
+
+        def rule(change: Change) -> Change:
+            known = change.known_payment or payment
+            payments.check_repeat(known, order_id, None)
+            if known.order_id:
+                return change
+            if change.account(known).is_spent:
+                raise Refused("payment_spent", f"All of payment {payment_id} has gone back.")
+            checkout = attempts.find_open(change, known.provider, known.checkout or known.reference)
+            return attempts.finish(payments.adopt(change, known, checkout), checkout, "paid")
+
+        return await self._take(order_id, Name(payment.provider, payment.reference), rule)
+
+    async def accept(self, payment_id: str, note: str | None) -> Receipt:
+        payment = await self.refunds.find_payment(payment_id)
+        order_id = payment.order_id or payment.mismatch_for
+        if payment.outcome == "dismissed":
+            raise _dismissed(payment_id)
+        if order_id is None:
+            raise Refused(
+                "payment_conflict", f"Payment {payment_id} has no order: assign it first."
+            )
+
+        async def decide(session: Session, start: Change) -> Change:
+            if (account := await accounts.lock(session, payment_id)) is None:
+                raise payment_not_found(payment_id)
+            payments.check_repeat(account.payment, order_id, None)
+            return payments.accept(with_account(start, account), account.payment, note)
+
+        return _receipt(await self._ledger.transact(order_id, decide), "order.paid")
 
     async def dismiss(self, payment_id: str, note: str | None) -> Payment:
         """Mark unmatched money as none of ours."""
         if await unmatched.dismiss_if_unmatched(self._ledger.database, payment_id, note):
             self._ledger.events_written.wake()
-        if (payment := await self._find(payment_id)).outcome != "dismissed":
+        if (payment := await self.refunds.find_payment(payment_id)).outcome != "dismissed":
             detail = f"Payment {payment_id} belongs to order {payment.order_id}."
             raise Refused("payment_conflict", detail)
+        await self._stop_holding(payment)
         return payment
 
-    async def settle(
-        self, refund_id: str, reference: str | None = None, note: str | None = None
-    ) -> Refund:
-        rule = partial(refunds.settle, reference=reference, note=note)
-        return (await self.close_refund(refund_id, rule))[0]
+    async def _take(self, order_id: str, name: Name, rule: Rule) -> Receipt:
+        try:
+            change = await self._ledger.apply(order_id, rule, name)
+        except Refused as refusal:
+            if refusal.code == "payment_conflict" and (
+                moved := await self._if_moved(order_id, name)
+            ):
+                return moved
+            raise
+        known = change.known_payment
+        if known and change.payment and known.mismatch_for != order_id:
+            await self._stop_holding(known)
+        return _receipt(change, "payment.recorded")
 
-    async def keep(self, refund_id: str, note: str | None) -> Refund:
-        return (await self.close_refund(refund_id, partial(refunds.keep, note=note)))[0]
+    async def _move(self, payment: Payment, source: str, target: str) -> Receipt:
+        async def decide(session: Session, starts: Sequence[Change]) -> list[Change]:
+            account = await accounts.lock(session, payment.id)
+            if account is None or account.payment.order_id != source:
+                raise Refused("payment_conflict", f"Payment {payment.id} has just been moved.")
+            left = payments.move_out(with_account(starts[0], account), account.payment, target)
+            refunds = left.account(account.payment).refunds
+            return [left, payments.move_in(starts[1], account.payment, refunds)]
 
-    async def close_refund(
-        self, refund_id: str, rule: Callable[[Change, Refund], Change]
-    ) -> tuple[Refund, bool]:
-        """Return the refund, and whether it was this call that closed it."""
+        changes = await self._ledger.transact_many([source, target], decide)
+        return _receipt(changes[1], "payment.recorded")
+
+    async def _if_moved(self, order_id: str, name: Name) -> Receipt | None:
+        """A repeat of a report is no conflict, although its money now pays another order."""
         async with self._ledger.database.reading() as session:
-            refund = await lookups.refunds.find(session, id=refund_id)
-        if refund is None:
-            raise Refused("refund_not_found", f"There is no refund {refund_id!r}.")
-        latest: Refund = refund
+            payment = (await lookups.payments.find_named(session, [name])).get(name)
+            refunds = await accounts.refunds_of(session, [payment] if payment else [])
+        if payment and any(each.moved_to and each.order_id == order_id for each in refunds):
+            found = await lookups.order_and_now(self._ledger.database, "id", order_id)
+            return found and Receipt(payment, found[0], False, found[1])
+        return None
 
-        async def decide(session: Session, start: Change) -> Change:
-            nonlocal latest  # read again under the lock: another request may have closed it
-            latest = await lookups.refunds.find(session, id=refund_id) or latest
-            return rule(start, latest)
+    async def _stop_holding(self, payment: Payment) -> None:
+        """If this step is lost, the order stays held until a person releases it."""
+        if order_id := payment.mismatch_for:
 
-        change = await self._ledger.transact(refund.order_id, decide)
-        return (change.refunds[0], True) if change.refunds else (latest, False)
+            def rule(start: Change) -> Change:
+                is_pending = start.order.status == "pending"
+                return start.with_mismatch(payment.id, False) if is_pending else start
 
-    async def _find(self, payment_id: str) -> Payment:
-        async with self._ledger.database.reading() as session:
-            payment = await lookups.payments.find(session, id=payment_id)
-        if payment is None:
-            raise Refused("payment_not_found", f"There is no payment {payment_id!r}.")
-        return payment
+            with suppress(Refused):  # the order has been deleted
+                await self._ledger.apply(order_id, rule)
 
-    async def _take(self, order_id: str, name: Name, money: Money | None, attempt: str) -> Receipt:
-        def rule(change: Change) -> Change:
-            known = change.known_payment
-            if known and known.order_id is None and money and money.price is not None:
-                change = payments.adopt(change, known, checkout=money)
-            elif known:
-                payments.check_repeat(known, order_id, money)
-                if known.order_id is None:
-                    change = payments.adopt(change, known)
-                else:
-                    change = payments.fit_recorded(change, known, money)
-            elif money is None:
-                change = payments.pay_in_full(change, new_id("pay_"), name)
-            else:
-                change = payments.record(change, new_id("pay_"), money)
-            # Only now: it is the attempt's being open that lets a payment be in time.
-            paid_by = attempts.find_open(change, name.provider, attempt)
-            return attempts.finish(change, paid_by, "paid")
 
-        change = await self._ledger.apply(order_id, rule, name)
-        payment = change.payment or change.known_payment
-        assert payment is not None
-        return Receipt(payment, change.order, change.payment is not None, change.now)
+def _receipt(change: Change, event_if_new: str) -> Receipt:
+    payment = change.payment or change.known_payment
+    assert payment is not None
+    is_new = any(type_ == event_if_new for type_, _ in change.events)
+    return Receipt(payment, change.order, is_new, change.now)
+
+
+def _dismissed(payment_id: str) -> Refused:
+    detail = f"Payment {payment_id} was dismissed. To undo that, report it for its order."
+    return Refused("payment_conflict", detail)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from aiohttp import ClientError, ClientSession
 from yarl import URL
 
+from app.orders.refund_calls import RefundRefused
 from app.outbound.calls import FailureKind
 from app.outbound.http import as_failure, parse_retry_after, read_at_most
 from app.providers.base import NoAnswer, Throttled
@@ -63,3 +64,11 @@ def refused_close(refusal: NoAnswer) -> NoAnswer:
     """The checkout has been read, so the provider is up, and it can still be paid."""
     kind: FailureKind = "refused" if refusal.kind == "refused" else "declined"
     return NoAnswer(f"the close of an open checkout was refused: {refusal}", kind)
+
+
+def refund_refusal(reply: Reply) -> NoAnswer | RefundRefused:
+    """Only the provider's own verdict on the request shows that no money has moved."""
+    is_verdict = reply.status in (400, 402, 403, 404) and re.search(rb'"(error|code)"', reply.body)
+    if is_verdict and b'"idempotency_error"' not in reply.body:
+        return RefundRefused(f"the provider refused it: {refusal(reply)}")
+    return refusal(reply)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from aiohttp import ClientSession
 
 from app.orders.models import Answer, Attempt, Notice, Order
+from app.orders.refund_calls import RefundNews, RefundOrder
 from app.outbound.calls import CallFailed
 
 
@@ -81,6 +82,14 @@ class Provider(Closer):
     async def try_key(self, http: ClientSession) -> str:
         """Make a call that changes nothing, and return the key's mode in words, or raise."""
         raise NoAnswer("this adapter has no call to try its key with")
+
+    @abstractmethod
+    async def find_refunds(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        """Return what has gone back of the payment: at least whatever was sent under the key."""
+
+    @abstractmethod
+    async def send_refund(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        """Raise RefundRefused only if it is sure that no money has moved. Safe to call again."""
 
     @abstractmethod
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Notice | None:

@@ -4,14 +4,17 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from fractions import Fraction
 from typing import TypeVar
 
 import msgspec
 from iso4217 import Currency
+from msgspec.structs import replace
 
 from app.kit.times import parse_time
-from app.orders.models import MAX_AMOUNT, ORDER_ID, Answer, Money, Notice
+from app.orders.models import MAX_AMOUNT, ORDER_ID, Answer, Notice
+from app.orders.money import Money, Reversal
 from app.providers.base import (
     Malformed,
     MalformedPayment,
@@ -76,6 +79,29 @@ def money(
         raise MalformedPayment("has no amount in whole minor units, above 0 and below 2^53")
     price = price if price is not None and _is_sum(price) else amount
     return Money(provider, reference, int(amount), currency.upper(), paid_at, int(price))
+
+
+def checked(reversal: Reversal) -> Reversal:
+    """Return it as it can be stored."""
+    sums = (reversal.amount, reversal.total, reversal.captured)
+    if not all(map(_REFERENCE.fullmatch, (reversal.reference, reversal.payment_reference))):
+        raise Malformed("has a refund without its own and its payment's id")
+    if not re.fullmatch("[A-Za-z]{3}", reversal.currency):
+        raise Malformed("has a refund with no currency code")
+    if not all(0 <= each <= MAX_AMOUNT for each in sums if each is not None):
+        raise Malformed("has a refund whose amount is below 0 or past 2^53")
+    key = reversal.send_key if re.fullmatch("oc[0-9a-f]{30}", reversal.send_key or "") else None
+    return replace(reversal, currency=reversal.currency.upper(), send_key=key)
+
+
+def whole(amount: Fraction) -> int:
+    if amount.denominator != 1:
+        raise Malformed("has a refund that is not in whole minor units")
+    return int(amount)
+
+
+def major_units(amount: int, currency: str) -> Decimal:
+    return Decimal(amount).scaleb(-_DECIMALS.get(currency.upper(), 2))
 
 
 def _is_sum(amount: int | Fraction) -> bool:

@@ -13,13 +13,11 @@ from app.orders.models import (
     CancelReason,
     EventType,
     HeldBy,
-    Outcome,
-    RefundReason,
-    RefundStatus,
     ReminderKind,
     ReminderState,
     Status,
 )
+from app.orders.money import Outcome, RefundReason, RefundStatus
 from app.orders.store.gates import Period
 from app.schemas.base import NOT_IN_RECORD, Answer, From, Long, View, one_of
 
@@ -71,7 +69,13 @@ class Payment(Answer):
     paid_at: datetime
     recorded_at: datetime
     outcome: str = one_of(Outcome, "What became of the money.")
-    note: str | None = Field(None, description="Why it was dismissed.")
+    note: str | None = Field(
+        None, description="Left by whoever recorded, accepted or dismissed it."
+    )
+    mismatch_for: str | None = Field(
+        None,
+        description="The order that it names and did not clearly pay, which it holds.",
+    )
 
 
 class Receipt(Answer):
@@ -83,7 +87,9 @@ class Refund(Answer):
     left_out_if_none = ("payment",)
 
     id: str
-    order_id: str
+    order_id: str | None = Field(
+        description="Null only for money that went back while it had no order."
+    )
     payment_id: str
     amount: Long
     currency: str
@@ -96,6 +102,13 @@ class Refund(Answer):
         None, description="The provider's id for it, as it was settled with."
     )
     note: str | None = None
+    sent_at: datetime | None = Field(
+        None,
+        description="When it was sent. While it is also `due`, it is on its way.",
+    )
+    failed_at: datetime | None = None
+    failure: str | None = Field(None, description="Why it last failed, until it is sent again.")
+    moved_to: str | None = Field(None, description="The order that its payment was assigned to.")
     payment: Annotated[Payment | None, NOT_IN_RECORD] = Field(
         None, description="Only in a list with `expand=payment`."
     )
@@ -105,13 +118,14 @@ class Attempt(Answer):
     id: str
     order_id: str
     provider: str
-    reference: str
+    reference: Annotated[str, From("registered_as")]
     status: str = one_of(AttemptStatus)
     created_at: datetime
     closed_at: datetime | None = Field(description="When it was found closed or paid.")
     processing: bool = Field(
         False, description="The buyer has paid by a slow method, which has not settled yet."
     )
+    amount: Long | None = Field(None, description="If it was registered as paying a part.")
 
 
 class FiredReminder(Answer):

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from app.orders.errors import Invalid
-from app.orders.models import Money, Verdict
+from app.orders.models import Verdict
+from app.orders.money import Money
 from app.schemas import fields
 from app.schemas.field_errors import plainly
 

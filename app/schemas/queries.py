@@ -4,6 +4,7 @@ from datetime import date
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
 from pydantic import (
     AfterValidator,
     Field,
@@ -13,7 +14,8 @@ from pydantic import (
 )
 
 from app.orders.errors import Invalid
-from app.orders.models import CancelReason, HeldBy, Outcome, RefundStatus, Status
+from app.orders.models import CancelReason, HeldBy, Status
+from app.orders.money import Outcome, RefundStatus
 from app.orders.store.listing import Filters
 from app.schemas import fields
 from app.schemas.requests import Strict
@@ -31,7 +33,7 @@ def _day(value: object) -> date:
             return day
     except ValueError:
         pass
-    raise ValueError("must be a date from 1970 on, such as 2026-03-01")
+    raise ValueError("must be a date from 1970 to 9998, such as 2026-03-01")
 
 
 def _zone(name: str) -> str:
@@ -80,17 +82,22 @@ class OrderFilters(_Filters):
 class PaymentFilters(_Filters):
     order_id: fields.OrderId | None = None
     outcome: Outcome | None = None
+    provider: fields.Provider | None = None
 
     def filters(self) -> Filters:
-        return self._filters("order_id", "outcome")
+        return self._filters("order_id", "outcome", "provider")
 
 
 class RefundFilters(_Filters):
     order_id: fields.OrderId | None = None
     status: RefundStatus | None = None
+    provider: fields.Provider | None = None
+    closed_since: Time | None = Field(None, description="Only those settled or kept from then on.")
+    closed_until: Time | None = Field(None, description="Only those settled or kept before then.")
 
     def filters(self) -> Filters:
-        return self._filters("order_id", "status")
+        filters = self._filters("order_id", "status", "provider")
+        return replace(filters, closed_since=self.closed_since, closed_until=self.closed_until)
 
 
 class Expansion(Strict):
@@ -116,3 +123,7 @@ class ReportQuery(Strict):
         if self.first and self.last and self.first > self.last:
             raise Invalid("from", "lies after `to`: swap them")
         return self
+
+
+class MoneyQuery(ReportQuery):
+    provider: fields.Provider | None = None

@@ -50,6 +50,23 @@ class WrongCurrencyReport(Answer):
     data: list[WrongCurrencyTotals]
 
 
+class MoneyMoved(Answer):
+    """What came in and went back on one day, through one provider and in one currency."""
+
+    date: datetime.date
+    provider: str
+    currency: str
+    received: Long
+    refunded: Long = Field(
+        description="Less any refund that failed on this day, so it can be below 0."
+    )
+    net: Long
+
+
+class MoneyReport(Answer):
+    data: list[MoneyMoved]
+
+
 class PayingStep(Answer):
     up_to_seconds: Long = Field(description="From the order's creation, and above the last step.")
     paid: Long

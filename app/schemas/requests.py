@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from app.events.webhooks.store import DeliveryStatus
 from app.orders.errors import Invalid
-from app.orders.models import Deadline, Draft, HeldBy, Money, ReminderDraft, ReminderKind, Update
+from app.orders.models import Deadline, Draft, HeldBy, ReminderDraft, ReminderKind, Update
+from app.orders.money import Money
 from app.orders.rules.reminders import MOST_WAITING
 from app.schemas import fields
 
@@ -241,6 +242,17 @@ class NewAttempt(Strict):
     reference: fields.Reference = Field(
         description="The Checkout Session's id, the `out_trade_no`, or the like."
     )
+    amount: fields.Amount | None = Field(
+        None, description="Only if it pays a part of the order. Otherwise, less holds the order."
+    )
+
+
+class AttemptClosing(Strict):
+    model_config = example(at_provider=False)
+
+    at_provider: bool = Field(
+        False, strict=True, description="Have its provider close it now, as for a changed cart."
+    )
 
 
 class PaymentReport(PaymentName):
@@ -259,6 +271,20 @@ class Remark(Strict):
     model_config = example(note="Agreed with the buyer")
 
     note: fields.Note | None = Field(None, description="Why, for whoever reads it later.")
+
+
+class UnmatchedPayment(PaymentReport, Remark):
+    model_config = example(provider="bank", reference="txn-7003", amount=2500, currency="EUR")
+
+
+class RefundReport(Remark):
+    model_config = example(amount=100, reference="re-9002")
+
+    amount: fields.Amount = Field(description="In minor units of the payment's currency.")
+    currency: fields.Currency | None = Field(
+        None, description="Refused unless it is the payment's."
+    )
+    reference: fields.Reference = Field(description="The provider's or the bank's id for it.")
 
 
 class Settlement(Remark):

@@ -18,7 +18,10 @@ from app.timeouts import closes, confirms
 from app.timeouts.finish import NOW, pending_and_due
 from app.timeouts.parties import MAY_CLOSE, MAY_CONFIRM
 
-_MUST_ASK = f"{CHECK_AT} <= {NOW} AND (open_attempts > 0 OR :confirms OR {HAS_CONFIRM_HOOK})"
+_MUST_ASK = f"""
+    {CHECK_AT} <= {NOW} AND mismatches IS NULL
+    AND (open_attempts > 0 OR :confirms OR {HAS_CONFIRM_HOOK})
+"""
 _JOB = f"0 AS tries, {NOW} AS queued_at, {NOW} AS leased_at"
 
 _CLAIM = Chain(

@@ -12,13 +12,13 @@ from app.db.chain import Chain
 from app.db.sql import columns
 from app.kit import metrics
 from app.kit.errors import Outage
-from app.orders.attempt_service import AttemptService
 from app.orders.errors import Invalid, Refused
 from app.orders.ledger import Ledger
-from app.orders.models import Answer, Attempt, Change, Money, Order
-from app.orders.payment_service import PaymentService
+from app.orders.models import Answer, Attempt, Change, Order
+from app.orders.money import Money
+from app.orders.provider_news import ProviderNews
 from app.orders.rules import attempts
-from app.orders.store.gates import PAUSE_ENDS
+from app.orders.store.gates import PAUSE_ENDS, PROVIDER
 from app.outbound.calls import CallFailed, Failure, Result
 from app.outbound.http import Outbound, as_failure
 from app.outbound.pace import NoTurn, Pace
@@ -29,7 +29,7 @@ from app.timeouts import confirms
 from app.timeouts.asking import ITS_ORDERS, Asking
 from app.timeouts.bad_orders import leaving_out_bad
 from app.timeouts.finish import CLOSED, NOW, ONLY_ATTEMPT_IS_CLOSED, Finisher, noting_closed
-from app.timeouts.parties import MAY_CLOSE, PROVIDER
+from app.timeouts.parties import MAY_CLOSE
 
 log = structlog.get_logger()
 
@@ -105,7 +105,7 @@ class Closes(Asking[Checkout, Reply]):
         super().__init__(ledger, finisher, worker, parties)
         self._routes = routes
         self._shop = shop
-        self._attempts = AttemptService(ledger, PaymentService(ledger))
+        self._news = ProviderNews(ledger)
 
     def order_id(self, item: Checkout) -> str:
         return item.order.id
@@ -122,10 +122,12 @@ class Closes(Asking[Checkout, Reply]):
             order = orders[attempt.order_id]
             if order.status != "pending":
                 return Checkout(order, attempt, attempt.status == "open")
+            if now < order.expires_at:
+                return Checkout(order, attempt, attempt.status == "open" and attempt.close_asked)
             order = replace(
                 order, held_by="payment_processing" if attempt.processing else "attempts"
             )
-            return Checkout(order, attempt, attempt.status == "open" and order.expires_at <= now)
+            return Checkout(order, attempt, attempt.status == "open")
 
         return [checkout(found[row[0]], row[3]) if row[0] in found else None for row in rows]
 
@@ -156,7 +158,7 @@ class Closes(Asking[Checkout, Reply]):
         attempt, outcome = result.job.item.attempt, result.outcome
         if isinstance(outcome, Money):  # which counts whoever has the lease
             try:
-                await self._attempts.take_answer(attempt, outcome)
+                await self._news.take_money(attempt, outcome)
                 return True
             except (Refused, Invalid) as error:
                 log.error("provider's payment refused", order_id=attempt.order_id, cause=str(error))

@@ -36,7 +36,7 @@ def pending_and_due(ids: str, by: str, condition: str) -> str:
 
 
 _WRITTEN = "order_id = ANY(ARRAY(SELECT id FROM written))"
-_NO_MONEY = "amount_received = 0"
+_NO_MONEY = "amount_received = 0 AND mismatches IS NULL"
 _NEVER_HELD = "(SELECT 1 FROM timeouts WHERE order_id = orders.id AND late_ms IS NULL) = 1"
 
 # Orders whose one open attempt is among `:keys`, and is still leased to this worker.

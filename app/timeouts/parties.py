@@ -9,11 +9,8 @@ from app.db.base import Database
 from app.kit.errors import StartupError
 from app.kit.times import END_OF_TIME
 from app.orders.store import gates
-from app.orders.store.gates import CONFIRM_HOOK, is_on
+from app.orders.store.gates import CLOSE_HOOK, CONFIRM_HOOK, PROVIDER, is_on
 from app.providers.registry import KEYS_FOR_CALLS
-
-CLOSE_HOOK = "close_hook"
-PROVIDER = "provider:"
 
 # The setting behind each. The value `off` gives the party up.
 SETTINGS = {

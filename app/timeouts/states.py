@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from app.orders.models import Said
 
-State = Literal["attempts", "confirm_hook", "payment_processing"]
+State = Literal["attempts", "confirm_hook", "payment_processing", "payment_mismatch"]
 Ruling = Literal["clear", "flag", "limit", "hold", "money"]
 
 CLEARING = ("closed", "not_begun", "unpaid")
@@ -47,7 +47,11 @@ def judge(word: Word, times: Times) -> Ruling:
 
 
 def next_state(
-    checkouts: Sequence[Word], shop: Word | None, times: Times, is_released: bool = False
+    checkouts: Sequence[Word],
+    shop: Word | None,
+    times: Times,
+    is_released: bool = False,
+    has_mismatch: bool = False,
 ) -> State | TimeOut:
     """`checkouts` has a word for each open attempt. `shop` is None if there is no confirm hook."""
     providers = {judge(each, times) for each in checkouts}
@@ -57,6 +61,8 @@ def next_state(
         return TimeOut(*flags, "release")
     if "money" in providers:
         return "payment_processing"
+    if has_mismatch:
+        return "payment_mismatch"
     if "hold" in providers:
         return "attempts"
     if hook == "hold":

@@ -67,16 +67,29 @@ C = TypeVar("C", bound=Call)
 
 
 def advance(case: Case, holds: HoldLimits) -> Case:
-    change = case.change
-    if change.order.status == "pending" and change.now < change.order.expires_at:  # extended
-        for attempt in (each for each in change.open_attempts if each.said_open):
-            change = change.with_attempt(replace(attempt, said_open=False))
-        return Case(change.with_order(check_at=change.order.expires_at), None, {})
-    heard = _if_still_leased(case)
+    change, heard = case.change, _if_still_leased(case)
+    if change.order.status == "pending" and change.now < change.order.expires_at:
+        return _before_the_deadline(case, heard)
     case = _hear_provider(case._replace(closes=_needed_closes(case)), heard)
     if change.order.status == "pending":
         case = _decide(case, heard, holds)
     return case if case.change.order.status == "pending" else _clean_up(case, heard)
+
+
+def _before_the_deadline(case: Case, heard: Heard | None) -> Case:
+    """It has been extended, or the shop wants a checkout closed early. Only such calls go on."""
+    early = {each.id for each in case.change.open_attempts if each.close_asked}
+    closes = {id_: close for id_, close in _needed_closes(case).items() if id_ in early}
+    change, deadline = case.change, case.change.order.expires_at
+    if heard and heard.attempt_id in closes:
+        change, _, closes = _hear_provider(Case(change, None, closes), heard)
+        close = _after_call(closes[heard.attempt_id], heard, change.now, ASK_PROVIDER, deadline)
+        closes |= {close.attempt_id: close}
+    for attempt in (
+        each for each in change.open_attempts if each.said_open and each.id not in early
+    ):
+        change = change.with_attempt(replace(attempt, said_open=False))
+    return Case(change.with_order(check_at=deadline), None, closes)
 
 
 def _if_still_leased(case: Case) -> Heard | None:
@@ -100,10 +113,14 @@ def _needed_closes(case: Case) -> dict[str, Close]:
     for each in change.open_attempts:
         if each.id in case.closes and each not in change.attempts:
             closes[each.id] = case.closes[each.id]
-        elif is_live or has_just_ended or each.id in case.closes:
+        elif is_live or has_just_ended or each.id in case.closes or _is_asked_for(each, change):
             about = (each.id, each.order_id, each.provider, is_live)
             closes[each.id] = Close(*about, queued_at=now, next_at=now, review_at=now)
     return closes
+
+
+def _is_asked_for(attempt: Attempt, change: Change) -> bool:
+    return attempt.close_asked and attempt in change.attempts
 
 
 def _hear_provider(case: Case, heard: Heard | None) -> Case:
@@ -137,7 +154,8 @@ def _decide(case: Case, heard: Heard | None, holds: HoldLimits) -> Case:
     words = {each.id: _word_on(each, closes[each.id]) for each in change.open_attempts}
     shop = Word(heard.said, heard.asked_at) if heard and heard.attempt_id is None else Word()
     is_released = change.cause == "release"
-    state = next_state([*words.values()], shop if gates.confirms else None, times, is_released)
+    asked = [*words.values()], shop if gates.confirms else None
+    state = next_state(*asked, times, is_released, order.mismatches is not None)
     if isinstance(state, TimeOut) and not is_released:
         if stale := _ask_again_if_stale(closes, now):
             state, closes = "attempts", closes | stale
@@ -146,7 +164,7 @@ def _decide(case: Case, heard: Heard | None, holds: HoldLimits) -> Case:
 
     late_ms = wait.late_ms if wait else None
     is_held_by_answer = heard and (heard.was_held_up or heard.said not in CLEARING)
-    if late_ms is None and (is_held_by_answer or is_released):
+    if late_ms is None and (is_held_by_answer or is_released or order.mismatches):
         late_ms = max(taken_at - due_at, 0)
     if isinstance(state, TimeOut):
         if gates.is_paused(now):
@@ -159,6 +177,8 @@ def _decide(case: Case, heard: Heard | None, holds: HoldLimits) -> Case:
         wait = Wait(*about, queued_at=now, next_at=ask_at, review_at=ask_at)
     held_by = "pause" if gates.is_paused(now) else state
     change, wait = change.with_order(check_at=HELD, held_by=held_by), replace(wait, late_ms=late_ms)
+    if state == "payment_mismatch":  # which no call decides
+        change, wait = _tell_once(change, wait)
     if heard is None:
         return Case(change, wait, closes)
     return _plan_next(Case(change, wait, closes), wait, heard, times, holds.grace)
@@ -193,9 +213,8 @@ def _plan_next(case: Case, wait: Wait, heard: Heard, times: Times, grace: int) -
         0 if wait.state == "payment_processing" else grace
     )
     is_silent = heard.said in NO_ANSWER or wait.state == "payment_processing"
-    if is_silent and now >= tell_at and wait.state not in wait.told:
-        change = change.with_event("order.held")
-        wait = replace(wait, told=f"{wait.told} {wait.state}".strip())
+    if is_silent and now >= tell_at:
+        change, wait = _tell_once(change, wait)
     moments = [times.wait_ends, None if wait.state in wait.told else tell_at]
     moments += [times.grace_ends] if heard.said in ("open", "nobody") else []
     if heard.asked_at < times.due_at:  # the buyer has had another chance since
@@ -212,6 +231,12 @@ def _plan_next(case: Case, wait: Wait, heard: Heard, times: Times, grace: int) -
     if heard.attempt_id is None and wait.state == "confirm_hook":
         wait = _after_call(replace(wait, said=heard.said), heard, now, ASK_SHOP, review_at)
     return Case(change, wait, closes)
+
+
+def _tell_once(change: Change, wait: Wait) -> tuple[Change, Wait]:
+    if wait.state in wait.told:
+        return change, wait
+    return change.with_event("order.held"), replace(wait, told=f"{wait.told} {wait.state}".strip())
 
 
 def _clean_up(case: Case, heard: Heard | None) -> Case:

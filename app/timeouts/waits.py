@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 
 from app.db.base import Session, Write
 from app.db.incidents import count_incidents
-from app.db.sql import Sql, columns
+from app.db.sql import Sql, columns, upsert
 from app.orders.models import Change, HoldLimits
-from app.orders.store.changes import upsert
 from app.timeouts.metrics import lateness_of, note_timeouts_among
 from app.timeouts.steps import Call, Case, Close, Wait, advance
 
@@ -45,7 +44,12 @@ class Waits:
 
     def note_committed(self, changes: Sequence[Change]) -> None:
         note_timeouts_among(changes)
-        if any(each.order.is_held or (each.open_attempts and _has_ended(each)) for each in changes):
+        if any(
+            each.order.is_held
+            or _has_early_close(each)
+            or (each.open_attempts and _has_ended(each))
+            for each in changes
+        ):
             for wake in self.on_calls_planned:
                 wake()
 
@@ -54,8 +58,12 @@ def _has_ended(change: Change) -> bool:
     return change.order.status != "pending"
 
 
+def _has_early_close(change: Change) -> bool:
+    return any(each.close_asked for each in change.attempts)
+
+
 def needs_a_step(start: Change, change: Change) -> bool:
-    if start.order.is_held or change.heard:
+    if start.order.is_held or change.heard or _has_early_close(change):
         return True
     if _has_ended(start):
         return bool(change.attempts)

@@ -10,7 +10,8 @@ from app.events.models import Event
 from app.events.sequencer import Sequencer
 from app.events.webhooks.store import Undelivered, deliveries_of
 from app.orders.errors import order_not_found
-from app.orders.models import EVENT_TYPES, Attempt, Order, Payment, Refund, Reminder
+from app.orders.models import EVENT_TYPES, Attempt, Order, Reminder
+from app.orders.money import Payment, Refund
 from app.orders.reminder_service import current_reminders
 from app.orders.store import listing, lookups
 from app.orders.store.schedule import Failure, find_failure
@@ -44,11 +45,13 @@ async def read_history(database: Database, sequencer: Sequencer, order_id: str) 
             events = await reader.read_order(session, order_id, 0, head, EVERYTHING, EVENT_TYPES)
         except reader.Vanished:
             raise order_not_found(order_id) from None
+        payments = await listing.payments.of_order(session, order_id)
+        named = await lookups.payments.find_all(session, "id", order.mismatch_ids)
         return History(
             now=now,
             order=order,
             events=events,
-            payments=await listing.payments.of_order(session, order_id),
+            payments=[*payments, *(each for each in named if each.order_id is None)],
             refunds=await listing.refunds.of_order(session, order_id),
             attempts=await listing.attempts.of_order(session, order_id),
             deliveries=await deliveries_of(session, events),

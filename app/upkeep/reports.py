@@ -1,15 +1,16 @@
-"""Reports on the orders that were created on some days of a time zone."""
+"""Reports on some days of a time zone: their orders, and the money that moved on them."""
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import accumulate
 from typing import NamedTuple
 
 from app.db.base import Database
 from app.kit.times import SECOND
-from app.orders.store import totals
+from app.orders.store import movements, totals
+from app.orders.store.movements import Moved
 from app.orders.store.totals import Totals, WrongCurrency
 
 # The ends of the plot's steps, in seconds: finer where holds usually are.
@@ -47,7 +48,7 @@ class TimeToPay(NamedTuple):
 async def daily(database: Database, days: Days) -> list[tuple[date, Totals]]:
     return [
         (day, each)
-        async for day, since, until in _days_with_orders(database, days)
+        async for day, since, until in _days_with(totals.next_created, database, days)
         for each in await totals.totals(database, since, until)
     ]
 
@@ -55,14 +56,22 @@ async def daily(database: Database, days: Days) -> list[tuple[date, Totals]]:
 async def wrong_currency(database: Database, days: Days) -> list[tuple[date, WrongCurrency]]:
     return [
         (day, each)
-        async for day, since, until in _days_with_orders(database, days)
+        async for day, since, until in _days_with(totals.next_created, database, days)
         for each in await totals.wrong_currency(database, since, until)
+    ]
+
+
+async def money(database: Database, days: Days, provider: str | None) -> list[tuple[date, Moved]]:
+    return [
+        (day, each)
+        async for day, since, until in _days_with(movements.next_movement, database, days)
+        for each in await movements.moved(database, since, until, provider)
     ]
 
 
 async def time_to_pay(database: Database, days: Days) -> TimeToPay:
     paid, late, holds = Counter[int](), Counter[int](), Counter[int]()
-    async for _, since, until in _days_with_orders(database, days):
+    async for _, since, until in _days_with(totals.next_created, database, days):
         for seconds, is_late, buyers in await totals.times_to_pay(database, since, until):
             (late if is_late else paid)[seconds] += buyers
         holds.update(
@@ -74,12 +83,14 @@ async def time_to_pay(database: Database, days: Days) -> TimeToPay:
     return TimeToPay(_steps(paid, late, hold), paid.total(), late.total(), hold, *percentiles)
 
 
-async def _days_with_orders(database: Database, days: Days) -> AsyncIterator[tuple[date, int, int]]:
+async def _days_with(
+    find_next: Callable[[Database, int, int], Awaitable[int | None]], database: Database, days: Days
+) -> AsyncIterator[tuple[date, int, int]]:
     since, end = days.start_of(days.first), days.start_of(days.last + timedelta(days=1))
-    while (created_at := await totals.next_created(database, since, end)) is not None:
-        day = datetime.fromtimestamp(created_at // SECOND, days.zone).date()
+    while (at := await find_next(database, since, end)) is not None:
+        day = datetime.fromtimestamp(at // SECOND, days.zone).date()
         # Where clocks go back over midnight, a date comes again. That hour goes with the next day.
-        while (until := days.start_of(day + timedelta(days=1))) <= created_at:
+        while (until := days.start_of(day + timedelta(days=1))) <= at:
             day += timedelta(days=1)
         yield day, since, until
         since = until

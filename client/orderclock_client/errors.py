@@ -151,6 +151,26 @@ class RefundClosed(ApiError, code="refund_closed"):
     """The refund was already settled or kept."""
 
 
+class RefundConflict(ApiError, code="refund_conflict"):
+    """The reference is recorded for this payment with another amount."""
+
+
+class RefundSent(ApiError, code="refund_sent"):
+    """The refund is on its way to the buyer."""
+
+
+class PaymentSpent(ApiError, code="payment_spent"):
+    """Nothing is left of the payment."""
+
+
+class CannotSend(ApiError, code="cannot_send"):
+    """orderclock has no key for the provider. Refund it yourself, and settle it."""
+
+
+class CannotClose(ApiError, code="cannot_close"):
+    """orderclock has no key for the provider, and no close hook."""
+
+
 class ReceiverNotConfigured(ApiError, code="receiver_not_configured"):
     """No process has this receiver. If it has moved, replay with `to_receiver_id`."""
 

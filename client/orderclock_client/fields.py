@@ -59,6 +59,24 @@ class PaymentReport(Reference, total=False):
     paid_at: Time | None
 
 
+class UnmatchedPayment(PaymentReport, Note):
+    pass
+
+
+class RefundReport(Note, total=False):
+    amount: Required[int]
+    reference: Required[str]
+    currency: str | None
+
+
+class NewAttempt(Reference, total=False):
+    amount: int | None  # only if it pays a part of the order
+
+
+class AttemptClosing(TypedDict, total=False):
+    at_provider: bool
+
+
 class Assignment(TypedDict):
     order_id: Id
 
@@ -122,11 +140,15 @@ class OrderExport(_Period, total=False):
 class PaymentExport(_Period, total=False):
     order_id: Id | None
     outcome: str | None
+    provider: str | None
 
 
 class RefundExport(_Period, total=False):
     order_id: Id | None
     status: str | None
+    provider: str | None
+    closed_since: Time | None
+    closed_until: Time | None
 
 
 class OrderFilter(OrderExport, Paging):
@@ -149,6 +171,10 @@ class Days(TypedDict, total=False):
     from_: date | str | None  # sent as `from`, which Python keeps for itself
     to: date | str | None  # included
     timezone: str
+
+
+class MoneyDays(Days, total=False):
+    provider: str | None
 
 
 class EventFilter(Paging, total=False):

@@ -71,6 +71,7 @@ class Payment(Result, frozen=True):
     recorded_at: datetime
     outcome: str
     note: str | None = None
+    mismatch_for: str | None = None  # the order that it names, and did not clearly pay
 
 
 class Receipt(Result, frozen=True):
@@ -80,7 +81,7 @@ class Receipt(Result, frozen=True):
 
 class Refund(Result, frozen=True):
     id: str
-    order_id: str
+    order_id: str | None  # None for money that went back while it had no order
     payment_id: str
     amount: int
     currency: str
@@ -92,6 +93,10 @@ class Refund(Result, frozen=True):
     reference: str | None = None
     note: str | None = None
     payment: Payment | None = None  # only in a list with `expand="payment"`
+    sent_at: datetime | None = None  # while it is also due, it is on its way
+    failed_at: datetime | None = None
+    failure: str | None = None
+    moved_to: str | None = None
 
 
 class Attempt(Result, frozen=True):
@@ -103,6 +108,7 @@ class Attempt(Result, frozen=True):
     created_at: datetime
     closed_at: datetime | None
     processing: bool = False  # the buyer has paid by a slow method, which has not settled yet
+    amount: int | None = None
 
 
 class Reminder(Result, frozen=True):
@@ -258,6 +264,15 @@ class WrongCurrencyTotals(Result, frozen=True):
     amount_kept: int
     amount_refund_due: int
     amount_refunded: int
+
+
+class MoneyMoved(Result, frozen=True):
+    date: date
+    provider: str
+    currency: str
+    received: int
+    refunded: int
+    net: int
 
 
 class PayingStep(Result, frozen=True):

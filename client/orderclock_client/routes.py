@@ -19,6 +19,7 @@ from orderclock_client.results import (
     HeldOrder,
     History,
     Match,
+    MoneyMoved,
     Order,
     Owed,
     Page,
@@ -123,6 +124,16 @@ class Payments(Routes[Mode]):
         return Call(Receipt, "POST /v1/orders/{id}/payments", [order_id], body=payment)
 
     @route
+    def record(self, **payment: Unpack[fields.UnmatchedPayment]) -> Call[Payment]:
+        """Record money for no known order, such as a bank transfer."""
+        return Call(Payment, "POST /v1/payments", body=payment)
+
+    @route
+    def accept(self, id: str, **note: Unpack[fields.Note]) -> Call[Receipt]:
+        """Take a payment as enough, so that its pending order is paid."""
+        return Call(Receipt, "POST /v1/payments/{id}/accept", [id], body=note)
+
+    @route
     def get(self, id: str) -> Call[Payment]:
         return Call(Payment, "GET /v1/payments/{id}", [id])
 
@@ -132,7 +143,7 @@ class Payments(Routes[Mode]):
 
     @route
     def assign(self, id: str, **order: Unpack[fields.Assignment]) -> Call[Receipt]:
-        """Treat an unmatched payment as reported now for an order."""
+        """Treat a payment that is unmatched, or all due back, as reported now for an order."""
         return Call(Receipt, "POST /v1/payments/{id}/assign", [id], body=order)
 
     @route
@@ -147,6 +158,17 @@ class Refunds(Routes[Mode]):
         return EveryItem(Call(Page[Refund], "GET /v1/refunds", query=query))
 
     @route
+    def send(self, id: str) -> Call[Refund]:
+        """Have the provider pay it. `refund.settled` or `refund.failed` follows."""
+        # If the first copy has already failed at the provider, a second would send it again.
+        return Call(Refund, "POST /v1/refunds/{id}/send", [id], repeatable=False)
+
+    @route
+    def record(self, payment_id: str, **refund: Unpack[fields.RefundReport]) -> Call[Refund]:
+        """Record money that went back elsewhere."""
+        return Call(Refund, "POST /v1/payments/{id}/refunds", [payment_id], body=refund)
+
+    @route
     def settle(self, id: str, **settlement: Unpack[fields.Settlement]) -> Call[Refund]:
         """Record that you have given the money back."""
         return Call(Refund, "POST /v1/refunds/{id}/settle", [id], body=settlement)
@@ -159,7 +181,7 @@ class Refunds(Routes[Mode]):
 
 class Attempts(Routes[Mode]):
     @route
-    def create(self, order_id: Id, **checkout: Unpack[fields.Reference]) -> Call[Attempt]:
+    def create(self, order_id: Id, **checkout: Unpack[fields.NewAttempt]) -> Call[Attempt]:
         """Register a checkout, before you send the buyer to it."""
         return Call(Attempt, "POST /v1/orders/{id}/attempts", [order_id], body=checkout)
 
@@ -169,9 +191,10 @@ class Attempts(Routes[Mode]):
         return EveryItem(call)
 
     @route
-    def close(self, order_id: Id, id: str) -> Call[Attempt]:
-        """Record that a checkout has failed."""
-        return Call(Attempt, "POST /v1/orders/{id}/attempts/{attempt_id}/close", [order_id, id])
+    def close(self, order_id: Id, id: str, **how: Unpack[fields.AttemptClosing]) -> Call[Attempt]:
+        """Record that a checkout has failed, or with `at_provider` have it closed there now."""
+        route = "POST /v1/orders/{id}/attempts/{attempt_id}/close"
+        return Call(Attempt, route, [order_id, id], body=how)
 
 
 class Reminders(Routes[Mode]):
@@ -238,6 +261,11 @@ class Reports(Routes[Mode]):
         return Call(Rows[WrongCurrencyTotals], "GET /v1/reports/wrong-currency", query=days)
 
     @route
+    def money(self, **days: Unpack[fields.MoneyDays]) -> Call[Rows[MoneyMoved]]:
+        """By the day that the money moved, to compare with a provider's statement."""
+        return Call(Rows[MoneyMoved], "GET /v1/reports/money", query=days)
+
+    @route
     def time_to_pay(self, **days: Unpack[fields.Days]) -> Call[TimeToPay]:
         return Call(TimeToPay, "GET /v1/reports/time-to-pay", query=days)
 
@@ -260,6 +288,10 @@ class Exports(Routes[Mode]):
     @route
     def refunds(self, **query: Unpack[fields.RefundExport]) -> Download:
         return Download(Call(bytes, "GET /v1/exports/refunds.csv", query=query))
+
+    @route
+    def money(self, **days: Unpack[fields.MoneyDays]) -> Download:
+        return Download(Call(bytes, "GET /v1/exports/money.csv", query=days))
 
 
 class Pause(Routes[Mode]):

@@ -65,6 +65,20 @@ groups:
           summary: "{{ $value }} webhooks are out of retries."
           runbook: docs/runbook.md#orderclockwebhooksfailed
 
+      - alert: OrderclockRefundsFailed
+        expr: max(orderclock_warning{code="refunds_failed"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A refund has failed, and is due again.
+          runbook: docs/runbook.md#orderclockrefundsfailed
+
+      - alert: OrderclockRefundsStuck
+        expr: max(orderclock_warning{code="refunds_stuck"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Refunds that were sent are not getting through.
+          runbook: docs/runbook.md#orderclockrefundsstuck
+
       - alert: OrderclockRefundsAgeing
         expr: max(orderclock_oldest_unsettled_refund_age_seconds) > 24 * 3600
         labels: {severity: warning}

@@ -68,8 +68,7 @@ def test_every_example_succeeds_as_it_stands(new_deployment, document):
                     values[parameter["in"]][parameter["name"]] = found[0]
             if path.startswith("/v1/refunds/"):
                 # No example can know this id: its reader is told to take it from the list.
-                [refund] = ok(client.get("/v1/refunds"))["data"]
-                values["path"]["id"] = refund["id"]
+                values["path"]["id"] = ok(client.get("/v1/refunds"))["data"][0]["id"]
             if path.startswith("/v1/payments/"):
                 values["path"]["id"] = ok(client.get("/v1/payments"))["data"][0]["id"]
             if "{attempt_id}" in path:
@@ -77,8 +76,8 @@ def test_every_example_succeeds_as_it_stands(new_deployment, document):
                 values["path"]["attempt_id"] = attempt["id"]
             if path.startswith("/v1/deliveries/{id}"):
                 continue  # it needs a receiver that refuses, and has a test with one
-            if path.endswith(("/assign", "/dismiss", "/keep")):
-                continue  # they need unmatched money or a second refund, and have tests with those
+            if path.endswith(("/assign", "/dismiss", "/keep", "/accept", "/send")):
+                continue  # they need other money or a provider's key, and have tests with those
             bodies = [None]
             if "requestBody" in operation:
                 bodies = examples(document, operation["requestBody"]["content"]["application/json"])

@@ -90,7 +90,8 @@ def test_a_result_has_the_fields_and_types_of_the_response(name, spec, operation
     ours = shape_of(call.result)
     if name == "Events.list":  # it shares the lists' page, whose cursor may be null
         ours.remove(".next_cursor: null")
-    assert ours == shape(schema_of(operations[call.route]["responses"]["200"]), spec)
+    responses = operations[call.route]["responses"]
+    assert ours == shape(schema_of(responses.get("200") or responses["202"]), spec)
 
 
 @pytest.mark.parametrize("name", [name for name in ROUTES if name != "Orders.create_batch"])

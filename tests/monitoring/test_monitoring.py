@@ -11,7 +11,7 @@ from app.kit.histogram import Histogram
 from app.kit.times import DAY
 from app.monitoring.facts import read_facts
 from app.monitoring.warnings import concerns
-from app.orders.models import Money
+from app.orders.money import Money
 from tests.support import calls
 from tests.support.calls import ok
 from tests.support.inprocess import create, execute

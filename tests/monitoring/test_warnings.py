@@ -17,7 +17,8 @@ from app.monitoring.disk import DiskWatch, WatchedDatabase
 from app.monitoring.facts import read_facts
 from app.monitoring.heartbeat import Heartbeat
 from app.monitoring.warnings import WARNINGS, concerns
-from app.orders.models import Deadline, Money
+from app.orders.models import Deadline
+from app.orders.money import Money
 from app.orders.pause import pause, resume
 from app.orders.store import lookups
 from app.tools.doctor import examine

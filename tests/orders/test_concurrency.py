@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from app.db.base import DatabaseDown
 from app.orders.errors import Invalid, Refused
-from app.orders.models import Deadline, Draft, Money
+from app.orders.models import Deadline, Draft
+from app.orders.money import Money
 from app.orders.rules import lifecycle
 from app.orders.store import changes, lookups
 from tests.support.inprocess import create, ended, events, listed, past, read

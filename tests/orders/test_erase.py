@@ -5,7 +5,8 @@ from sqlmodel import SQLModel
 from app.db import tables
 from app.orders.erase import erase
 from app.orders.errors import Refused, RepeatOfEnded
-from app.orders.models import Draft, Money, Update
+from app.orders.models import Draft, Update
+from app.orders.money import Money
 from app.orders.rules import lifecycle, updates
 from app.orders.store import lookups
 from app.schemas import answers
@@ -34,7 +35,7 @@ async def test_erased_text_is_in_no_answer_event_webhook_or_table(
     await payments.keep_unmatched(stray := Money("bank", "stray", 900, "USD"))
     await payments.dismiss((await listed(service, lookups.payments))[0].id, "Not Ada's")
     await payments.report("a", stray)
-    await payments.settle((await listed(service, lookups.refunds))[0].id, "re-1", "To Ada")
+    await payments.refunds.settle((await listed(service, lookups.refunds))[0].id, "re-1", "To Ada")
     before = await read(service, "a")
 
     erased, again = await erase(ledger, "a"), await erase(ledger, "a")

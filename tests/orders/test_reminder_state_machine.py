@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from app.orders.errors import Invalid, Refused
-from app.orders.models import Change, Deadline, Gates, Money, Order, ReminderDraft, Update
+from app.orders.models import Change, Deadline, Gates, Order, ReminderDraft, Update
+from app.orders.money import Money
 from app.orders.rules import lifecycle, payments, reminders, updates
 from tests.support.order_model import DEADLINE, HOLDS, PRICE
 

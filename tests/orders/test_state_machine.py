@@ -7,17 +7,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from msgspec.structs import replace
 
 from app.orders.errors import Invalid, Refused
-from app.orders.models import (
-    Attempt,
-    Change,
-    Deadline,
-    Gates,
-    Heard,
-    Money,
-    Name,
-    Order,
-    Update,
-)
+from app.orders.models import Attempt, Change, Deadline, Gates, Heard, Name, Order, Update
+from app.orders.money import Money
 from app.orders.rules import attempts, lifecycle, payments, refunds, updates
 from app.timeouts import states, steps
 from app.timeouts.waits import needs_a_step
@@ -38,6 +29,7 @@ class OneOrder(RuleBasedStateMachine):
         partials = tuple(p for p in self.payments if p.outcome == "partial" and pending)
         gates = Gates(pause_ends=self.model.pause_ends, confirms=self.model.hook)
         start = Change(self.now, self.order, partials, tuple(self.open_attempts), gates=gates)
+        start = replace(start, known_refunds=tuple(self.refunds.values()))
         change = rule_(start, *arguments)
         if needs_a_step(start, change):
             case = steps.advance(steps.Case(change, self.wait, self.closes), HOLDS)
@@ -232,11 +224,20 @@ class OneOrder(RuleBasedStateMachine):
     @rule(data=st.data(), how=st.sampled_from(["settled", "kept"]))
     def settle_or_keep(self, data, how):
         name = data.draw(st.sampled_from(sorted(self.refunds)))
-        closing = (refunds.keep if how == "kept" else refunds.settle, self.refunds[name], None)
+        [payment] = (each for each in self.payments if each.id == name)
+
+        def close(start):
+            before, refund = start.account(payment), self.refunds[name]
+            if how == "kept":
+                return refunds.book(start, before, refunds.keep(before, refund, start.now, None))
+            return refunds.book(
+                start, before, refunds.settle(before, refund, start.now, None, None)
+            )
+
         if self.model.closed.setdefault(name, how) == how:
-            self.apply(*closing)
+            self.apply(close)
         else:
-            self.refused("refund_closed", *closing)
+            self.refused("refund_closed", close)
 
     @invariant()
     def the_order_stands_as_the_model_does(self):

@@ -101,7 +101,7 @@ def test_an_amount_is_never_rounded_or_guessed(read, yuan):
 
 def test_each_status_has_its_meaning(read):
     assert read(trade_status="TRADE_FINISHED").answer == read().answer
-    assert read(refund_fee="5.00").answer == read().answer
+    assert [each.total for each in read(refund_fee="5.00").answer.reversals] == [500]
     assert read(trade_status="TRADE_CLOSED").answer == "closed"
     assert read(trade_status="WAIT_BUYER_PAY") is None
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 from msgspec.structs import replace
 
-from app.orders.models import Money
+from app.orders.money import Money
 from app.providers.api_client import LONGEST_REPLY
 from app.providers.base import Malformed, NoAnswer, NotAuthentic, Throttled
 from tests.support.fake_provider import Faults

@@ -203,7 +203,19 @@ def test_each_event_of_an_intent_has_its_meaning(fake, adapter, start):
 @pytest.mark.parametrize(
     ("changes", "amount", "price"),
     [
-        ({"amount_received": 300}, 300, 500),
+        ({"amount_received": 300}, 500, 500),  # the rest has gone back
+        ({"amount_received": 600}, 600, 500),
+        (
+            {
+                "amount_details": {
+                    "line_items": {
+                        "data": [{"discount_amount": 5, "tax": {"total_tax_amount": 40}}] * 2
+                    }
+                }
+            },
+            500,
+            430,
+        ),
         ({"amount_details": {"tip": {"amount": 100}}}, 500, 400),
         ({"amount_details": {"discount_amount": 50, "tax": {"total_tax_amount": 80}}}, 500, 470),
         ({"amount_details": {"shipping": {"amount": 90}}}, 500, 410),

@@ -11,6 +11,7 @@ import pytest
 from aiohttp import ClientSession
 from yarl import URL
 
+from app.orders.refund_calls import RefundOrder
 from tests.support.fake_provider.stripe import API_KEY
 from tests.support.stripe_mock import StripeMock
 
@@ -108,3 +109,31 @@ async def test_the_adapter_can_read_the_mocks_replies(mock, adapter_for, close, 
 async def test_the_mock_refuses_what_is_no_form_or_not_in_the_spec(judge, method, path, status):
     headers = {"Authorization": f"Bearer {API_KEY}", "Content-Type": "application/octet-stream"}
     assert (await judge(method, path, headers))[0] == status
+
+
+@pytest.mark.parametrize("account", [None, "acct_1"])
+async def test_every_request_about_a_refund_is_accepted(fake, adapter_for, judge, account):
+    sent, adapter = [], adapter_for("stripe", stripe_account=account)
+
+    async def note(request):
+        sent.append((request.method, request.raw_path, request.headers, await request.read()))
+
+    fake.intercept = note
+    async with ClientSession() as http:
+        for awaits_capture in (False, True):
+            paid = fake.open_intent("a", 500, "ISK", account=account, awaits_capture=awaits_capture)
+            fake.pay(paid.reference)
+            order = RefundOrder(paid.reference, 500, 500, "ISK", f"oc{'0' * 30}", 1)
+            await adapter.find_refunds(http, order)
+            assert (await adapter.send_refund(http, order)).reversals
+    assert [each.amount for each in fake.refunds] == [500, 500]
+    assert [(await judge(*request))[0] for request in sent] == [200] * 6
+
+
+async def test_the_adapter_can_read_the_mocks_refunds(mock, adapter_for):
+    adapter = adapter_for("stripe", stripe_api_base=mock.url)
+    order = RefundOrder("pi_1", 500, 100, "USD", f"oc{'0' * 30}", 1)
+    async with ClientSession() as http:
+        assert not (await adapter.find_refunds(http, order)).is_pending
+        [refund] = (await adapter.send_refund(http, order)).reversals
+    assert (refund.payment_reference[:3], refund.amount) == ("pi_", 100)

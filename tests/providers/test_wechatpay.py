@@ -97,8 +97,8 @@ def test_a_callback_for_another_account_names_the_setting(adapter_for, sign, pai
         adapter.read_callback(*sign(paid))
 
 
-def test_a_refund_notification_says_nothing(adapter, sign, paid):
-    assert adapter.read_callback(*sign(paid, event_type="REFUND.SUCCESS")) is None
+def test_a_refund_that_is_abnormal_has_neither_moved_nor_failed(adapter, sign, paid):
+    assert adapter.read_callback(*sign(paid, event_type="REFUND.ABNORMAL")) is None
 
 
 async def test_a_buyer_who_is_paying_is_no_answer_until_that_fails(fake, adapter, close):

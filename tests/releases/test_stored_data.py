@@ -30,6 +30,7 @@ def store_every_kind(client, fake, version):
     ok(calls.extend(client, order("extended"), expires_in="2h"))
     ok(calls.pay(client, order("paid")), 201)
     ok(calls.report(client, order("part-paid"), amount=400), 201)
+    ok(calls.report(client, order("nearly-paid"), amount=999), 201)
     ok(calls.report(client, order("overpaid"), amount=1500), 201)
     ok(calls.report(client, order("foreign"), currency="EUR"), 201)
     ok(calls.report(client, {"id": "paid"}), 201)
@@ -126,6 +127,26 @@ def change_what_was_stored(client):
     ok(client.post(f"/v1/refunds/{refund['id']}/keep", json={"note": "A tip"}))
     [stray] = listed(client, "/v1/payments", outcome="unmatched")
     ok(client.post(f"/v1/payments/{stray['id']}/dismiss"))
+    assert (
+        ok(calls.update(client, {"id": "nearly-paid"}, expires_in=0))["held_by"]
+        == "payment_mismatch"
+    )
+    [nearly] = calls.payments(client, {"id": "nearly-paid"})
+    ok(client.post(f"/v1/payments/{nearly['id']}/accept"), 201)
+    [foreign] = calls.payments(client, {"id": "foreign"})
+    ok(
+        client.post(f"/v1/payments/{foreign['id']}/refunds", json={"amount": 1, "reference": "r"}),
+        201,
+    )
+
+
+def check_the_money_report(client):
+    """It has every payment and settled refund that the release stored."""
+    rows = ok(client.get("/v1/reports/money"))["data"]
+    ours = [each for each in listed(client, "/v1/payments") if each["outcome"] != "dismissed"]
+    settled = listed(client, "/v1/refunds", status="settled")
+    for column, records in (("received", ours), ("refunded", settled)):
+        assert sum(row[column] for row in rows) == sum(each["amount"] for each in records) > 0
 
 
 def test_what_a_release_stored_opens_whole_and_carries_on(
@@ -164,6 +185,7 @@ def test_what_a_release_stored_opens_whole_and_carries_on(
         for path, answer in answers.items():
             assert as_released(ok(client.get(path)), answer) == as_released(answer, answer), path
         assert ok(keyed_create(client))["id"] == keyed["id"]
+        check_the_money_report(client)
         check_still_waiting(client, waiting)
 
         assert ok(client.post(f"/v1/deliveries/{delivery['id']}/replay")) == {"replayed": 1}

@@ -6,7 +6,8 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from app.orders.models import Heard, Money
+from app.orders.models import Heard
+from app.orders.money import Money
 from app.orders.rules import attempts, lifecycle
 from app.orders.store import changes, gates
 from app.timeouts import finish

@@ -6,7 +6,8 @@ import asyncpg
 import pytest
 
 from app.kit import metrics
-from app.orders.models import Deadline, Money
+from app.orders.models import Deadline
+from app.orders.money import Money
 from app.orders.pause import pause, resume
 from app.orders.store.overdue import count_overdue
 from app.timeouts.finish import BARE

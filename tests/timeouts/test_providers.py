@@ -233,7 +233,6 @@ async def test_a_worker_that_comes_after_the_limit_still_asks_first(
     ("body", "status", "owed"),
     [
         (PAID, "paid", 0),
-        (PAID | {"amount": 400}, "cancelled", 400),
         (
             PAID | {"amount": 1500, "paid_at": "2026-01-01 09:00:00", "reference": 12345},
             "paid",

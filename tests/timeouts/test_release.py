@@ -38,6 +38,7 @@ async def test_a_release_ends_just_the_orders_that_it_names(holding):
         "attempts": 3,
         "confirm_hook": 0,
         "payment_processing": 1,
+        "payment_mismatch": 0,
     }
     history = await oc.history("s1")
     assert (history["held_by"], history["last_error"]) == ("attempts", "HTTP 500")

@@ -9,7 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
-from app.orders.models import Deadline, Money
+from app.orders.models import Deadline
+from app.orders.money import Money
 from app.orders.rules import lifecycle
 from app.orders.store import lookups
 from tests.support.inprocess import create, listed, past
@@ -32,7 +33,7 @@ async def shop(service):
     await payment_service.report("foreign", Money("bank", "euros", 1000, "EUR"))
     await ledger.apply("refunded", lambda c: lifecycle.cancel_on_request(c, None))
     await payment_service.report("refunded", Money("bank", "late", 1000, "USD"))
-    await payment_service.settle(
+    await service.refund_service.settle(
         (await listed(service, lookups.refunds, order_id="refunded"))[0].id
     )
     await payment_service.keep_unmatched(Money("bank", "stray", 5, "USD"))

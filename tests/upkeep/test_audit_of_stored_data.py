@@ -4,7 +4,8 @@ import asyncio
 
 from app.db.base import TooSlow
 from app.db.sql import Sql
-from app.orders.models import Money, ReminderDraft
+from app.orders.models import ReminderDraft
+from app.orders.money import Money
 from app.orders.store.audit_checks import ORDER_CHECKS, UNSOUND_ORDERS
 from app.upkeep import audit as auditing
 from app.upkeep.audit import audit
@@ -126,6 +127,16 @@ DAMAGE = [
         "amount_kept does not fit its status",
         "refunded",
         change("refunded", "amount_kept = 1000, amount_refunded = 0"),
+    ),
+    (
+        "more of a payment is refunded or due than was paid",
+        "foreign",
+        "UPDATE refunds SET amount = amount + 1 WHERE order_id = 'foreign'",
+    ),
+    (
+        "a refund is marked as sent, and no call is planned for it",
+        "owed",
+        "UPDATE refunds SET sent_at = 1 WHERE order_id = 'owed'",
     ),
     (
         "a payment that it could not use has no refund",

@@ -1,6 +1,6 @@
 import json
 
-from app.orders.models import Money
+from app.orders.money import Money
 from app.upkeep.full_sweep import full_sweep
 from tests.support import calls
 from tests.support.inprocess import create, execute, read

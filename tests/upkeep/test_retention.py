@@ -11,7 +11,8 @@ from app.events.webhooks.receivers import parse_receiver
 from app.events.webhooks.registration import note_seen
 from app.kit.errors import StartupError
 from app.kit.times import DAY
-from app.orders.models import Money, ReminderDraft, Update
+from app.orders.models import ReminderDraft, Update
+from app.orders.money import Money
 from app.orders.rules import lifecycle, updates
 from app.orders.store import lookups
 from app.settings import load_settings
@@ -67,7 +68,7 @@ async def test_a_late_payment_or_a_call_to_make_keeps_an_old_order(shop):
     await shop.ledger.apply("paying", lambda start: lifecycle.cancel_on_request(start, None))
     await age(shop)
     await shop.payment_service.report("paid", Money("bank", "again", 1000, "USD"))
-    await shop.payment_service.settle((await listed(shop, lookups.refunds, order_id="paid"))[0].id)
+    await shop.refund_service.settle((await listed(shop, lookups.refunds, order_id="paid"))[0].id)
     assert await prune(shop) == UNFINISHED | {"paid"}
 
     await shop.attempt_service.close("paying", (await listed(shop, lookups.attempts))[0].id)
@@ -87,7 +88,7 @@ async def test_fired_reminders_past_terms_and_kept_refunds_go_with_their_order(s
     cheaper = Update({"amount": 900})
     await service.ledger.apply("a", lambda c: updates.update(c, cheaper, service.ledger.holds))
     await service.payment_service.report("a", Money("bank", "1", 1000, "USD"))
-    await service.payment_service.keep((await listed(service, lookups.refunds))[0].id, None)
+    await service.refund_service.keep((await listed(service, lookups.refunds))[0].id, None)
     due = await service.reminder_service.put("a", ReminderDraft("thanks", "after_paid", 0))
     assert await service.reminder_service.fire_due([due.id])
     await age(service)

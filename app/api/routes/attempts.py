@@ -12,7 +12,7 @@ from app.api.routing import KeyedRoute, OrderId
 from app.orders.errors import order_not_found
 from app.orders.store import listing, lookups
 from app.schemas import answers
-from app.schemas.requests import NewAttempt, Paging
+from app.schemas.requests import AttemptClosing, NewAttempt, Paging
 
 router = APIRouter(prefix="/v1/orders/{id}/attempts", tags=["Attempts"], route_class=KeyedRoute)
 
@@ -35,9 +35,11 @@ async def create_attempt(call: Call, id: OrderId, body: NewAttempt) -> Response:
     """Register a checkout before you send the buyer to it.
 
     At the deadline, orderclock has the provider close it before it cancels the order, so no order
-    is cancelled while its buyer is paying.
+    is cancelled while its buyer is paying. The reference of an attempt that is closed, or whose
+    order has ended, can be registered for a new order.
     """
-    attempt, is_new = await call.service.attempt_service.open(id, body.provider, body.reference)
+    service = call.service.attempt_service
+    attempt, is_new = await service.open(id, body.provider, body.reference, body.amount)
     return answer(answers.Attempt.of(attempt), 201 if is_new else 200)
 
 
@@ -58,14 +60,29 @@ async def list_attempts(call: Call, id: OrderId, query: Annotated[Paging, Query(
 
 @router.post(
     "/{attempt_id}/close",
-    summary="Say that an attempt has failed",
+    summary="Close an attempt",
     response_model=answers.Attempt,
-    openapi_extra=refuses("attempt_not_found", "order_not_found", "invalid_request"),
+    responses={
+        202: {"model": answers.Attempt, "description": "Its provider has not closed it yet."}
+    },
+    openapi_extra=refuses(
+        "attempt_not_found", "order_not_found", "invalid_request", "cannot_close"
+    ),
 )
 async def close_attempt(
-    call: Call, id: OrderId, attempt_id: Annotated[str, Path(description="From the list.")]
+    call: Call,
+    id: OrderId,
+    attempt_id: Annotated[str, Path(description="From the list.")],
+    body: AttemptClosing | None = None,
 ) -> Response:
-    """It can take no more money, so nothing waits for it. No order ends before its deadline."""
+    """Say that it can take no more money, so that nothing waits for it.
+
+    With `at_provider`, orderclock closes it there, and waits up to 3 s for the result. Look at its
+    `status`: the buyer may have paid. No order ends before its deadline.
+    """
     if not re.fullmatch("att_[0-9a-f]{32}", attempt_id):
         raise Problem("attempt_not_found")
-    return answer(answers.Attempt.of(await call.service.attempt_service.close(id, attempt_id)))
+    service = call.service.attempt_service
+    close = service.close_at_provider if body and body.at_provider else service.close
+    attempt = await close(id, attempt_id)
+    return answer(answers.Attempt.of(attempt), 202 if attempt.status == "open" else 200)

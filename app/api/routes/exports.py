@@ -10,15 +10,18 @@ from fastapi.responses import StreamingResponse
 from msgspec import Struct
 
 from app.api.call import Call
+from app.api.routes.reports import money_rows
 from app.api.routing import KeyedRoute
 from app.db.base import Session
-from app.orders.models import Order, Payment, Refund
+from app.orders.models import Order
+from app.orders.money import Payment, Refund
 from app.orders.store import listing, lookups
 from app.orders.store.listing import Filters, Listing
 from app.schemas import answers
 from app.schemas.base import View
 from app.schemas.csv_lines import cells, csv_lines
-from app.schemas.queries import OrderFilters, PaymentFilters, RefundFilters
+from app.schemas.queries import MoneyQuery, OrderFilters, PaymentFilters, RefundFilters
+from app.schemas.reports import MoneyMoved
 
 R = TypeVar("R", bound=Struct)
 
@@ -68,9 +71,22 @@ async def export_refunds(call: Call, query: Annotated[RefundFilters, Query()]) -
             if (payment := payments.get(refund.payment_id))  # or it was pruned just now
         ]
 
-    own = (name for name in answers.Refund.model_fields if name != "payment")
-    columns = [*own, "provider", "payment_reference"]
+    own = [name for name in answers.Refund.model_fields if name != "payment"]
+    at = own.index("sent_at")  # a released column keeps its place
+    columns = [*own[:at], "provider", "payment_reference", *own[at:]]
     return await _download(call, listing.refunds, query.filters(), columns, views)
+
+
+@router.get("/money.csv", summary="Download the money report", **_AS_CSV)
+async def export_money(call: Call, query: Annotated[MoneyQuery, Query()]) -> Response:
+    """The money report, with the same filters. Amounts are in minor units."""
+    columns = [*MoneyMoved.model_fields]
+    rows = (
+        _as_text(cells(view | {"date": str(view["date"])}, columns))
+        for view in await money_rows(call, query)
+    )
+    content = codecs.BOM_UTF8 + csv_lines([columns, *rows])
+    return Response(content, headers=_headers("money"), media_type="text/csv")
 
 
 async def _download(
@@ -95,11 +111,13 @@ async def _download(
                 lines, after = await read(after)
             yield lines
 
-    headers = {
-        "Content-Disposition": f'attachment; filename="{source.name}.csv"',
-        "Cache-Control": "no-store",
-    }
+    headers = _headers(source.name)
     return StreamingResponse(pages(*await read(None)), headers=headers, media_type="text/csv")
+
+
+def _headers(name: str) -> dict[str, str]:
+    disposition = f'attachment; filename="{name}.csv"'
+    return {"Content-Disposition": disposition, "Cache-Control": "no-store"}
 
 
 def _as_text(row: list[object]) -> list[object]:

@@ -1,24 +1,26 @@
-"""Payments, and the refunds that come of them."""
+"""Payments: reporting them, and deciding on those that need a person."""
 
-import re
-from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
-from pydantic import AfterValidator
+from fastapi import APIRouter, Query, Response
 
 from app.api.call import Call, answer
 from app.api.openapi import refuses
 from app.api.problems import Problem
-from app.api.routing import IdToOverpay, KeyedRoute, OrderId
-from app.orders.models import Change, Refund
+from app.api.routing import IdToOverpay, KeyedRoute, OrderId, PaymentId
 from app.orders.payment_service import Receipt
-from app.orders.rules import refunds as refund_rules
+from app.orders.rules.payments import check_repeat
 from app.orders.store import listing, lookups
 from app.schemas import answers
-from app.schemas.queries import Expansion, PaymentFilters, RefundFilters
-from app.schemas.requests import Assignment, Paging, PaymentName, PaymentReport, Remark, Settlement
+from app.schemas.queries import PaymentFilters
+from app.schemas.requests import (
+    Assignment,
+    Paging,
+    PaymentName,
+    PaymentReport,
+    Remark,
+    UnmatchedPayment,
+)
 
 router = APIRouter(prefix="/v1", tags=["Payments"], route_class=KeyedRoute)
 
@@ -27,30 +29,7 @@ _SENT_BEFORE: dict[int | str, dict[str, Any]] = {
 }
 
 
-def _id_in_path(prefix: str, code: str) -> AfterValidator:
-    def check(id_: str) -> str:
-        if not re.fullmatch(f"{prefix}_[0-9a-f]{{32}}", id_):
-            raise Problem(code)
-        return id_
-
-    return AfterValidator(check)
-
-
-PaymentId = Annotated[
-    str,
-    _id_in_path("pay", "payment_not_found"),
-    Path(description="From the list, or a refund's `payment_id`."),
-]
-RefundId = Annotated[
-    str, _id_in_path("ref", "refund_not_found"), Path(description="From the list of refunds.")
-]
-
-
 class PaymentQuery(PaymentFilters, Paging):
-    pass
-
-
-class RefundQuery(RefundFilters, Expansion, Paging):
     pass
 
 
@@ -92,8 +71,26 @@ async def report_payment(call: Call, id: IdToOverpay, body: PaymentReport) -> Re
     | `late` | not in time, or the order is cancelled | a refund due |
     | `duplicate` | the order is already paid | a refund due |
     | `wrong_currency` | another currency | a refund due, outside the order's sums |
+    | `returned` | its provider has already taken it all back | gone |
+
+    One that is at most 2% short holds its order at the deadline, until a person decides.
     """
     return _receipt(call, await call.service.payment_service.report(id, body.money()))
+
+
+@router.post(
+    "/payments",
+    summary="Record money for no known order",
+    status_code=201,
+    response_model=answers.Payment,
+    responses={200: {"model": answers.Payment, "description": "Sent before: the stored payment."}},
+    openapi_extra=refuses("payment_conflict"),
+)
+async def record_payment(call: Call, body: UnmatchedPayment) -> Response:
+    """As for a bank transfer that names no order. It is `unmatched` until you assign it."""
+    payment, is_new = await call.service.payment_service.keep_unmatched(body.money(), body.note)
+    check_repeat(payment, payment.order_id, body.money())
+    return answer(answers.Payment.of(payment), 201 if is_new else 200)
 
 
 @router.get("/payments", summary="List payments", response_model=answers.PaymentPage)
@@ -119,14 +116,46 @@ async def get_payment(call: Call, id: PaymentId) -> Response:
 
 @router.post(
     "/payments/{id}/assign",
-    summary="Give unmatched money its order",
+    summary="Give money its order",
     response_model=answers.Receipt,
-    openapi_extra=refuses("payment_not_found", "order_not_found", "payment_conflict"),
+    openapi_extra=refuses(
+        "payment_not_found",
+        "order_not_found",
+        "payment_conflict",
+        "payment_spent",
+        "refund_sent",
+        "order_closed",
+        "already_paid",
+    ),
 )
 async def assign_payment(call: Call, id: PaymentId, body: Assignment) -> Response:
-    """It is treated as if you reported it now, so it may pay the order or become a refund."""
+    """It is treated as if you reported it now, so it may pay the order or become a refund.
+
+    It must be unmatched, or its whole sum must be a due refund. That refund is then `kept`.
+    """
     receipt = await call.service.payment_service.assign(id, body.order_id)
     return answer(answers.Receipt.of(receipt, order=call.show(receipt.order, receipt.now)))
+
+
+@router.post(
+    "/payments/{id}/accept",
+    summary="Take a payment as enough",
+    status_code=201,
+    response_model=answers.Receipt,
+    responses=_SENT_BEFORE,
+    openapi_extra=refuses(
+        "payment_not_found",
+        "order_not_found",
+        "payment_conflict",
+        "payment_spent",
+        "order_closed",
+        "already_paid",
+    ),
+)
+async def accept_payment(call: Call, id: PaymentId, body: Remark | None = None) -> Response:
+    """Its pending order is paid, and the order's amount becomes what it has received."""
+    receipt = await call.service.payment_service.accept(id, body.note if body else None)
+    return _receipt(call, receipt)
 
 
 @router.post(
@@ -139,54 +168,6 @@ async def dismiss_payment(call: Call, id: PaymentId, body: Remark | None = None)
     """Record that it is none of yours, as when another shop shares the provider's account."""
     payment = await call.service.payment_service.dismiss(id, body.note if body else None)
     return answer(answers.Payment.of(payment))
-
-
-@router.get("/refunds", summary="List refunds", response_model=answers.RefundPage)
-async def list_refunds(call: Call, query: Annotated[RefundQuery, Query()]) -> Response:
-    """With `status=due`, the money that you must give back. orderclock moves none itself."""
-    refunds, cursor = await call.read_page(listing.refunds, query, query.filters())
-    payments = {}
-    if query.expand:
-        async with call.service.database.reading() as session:
-            payments = await lookups.payments_of(session, refunds)
-    data = [answers.Refund.of(each, payment=payments.get(each.payment_id)) for each in refunds]
-    return answer(answers.RefundPage.of(data=data, next_cursor=cursor))
-
-
-@router.post(
-    "/refunds/{id}/settle",
-    summary="Settle a refund",
-    response_model=answers.Refund,
-    openapi_extra=refuses("refund_not_found", "refund_closed"),
-)
-async def settle_refund(call: Call, id: RefundId, body: Settlement | None = None) -> Response:
-    """Record that you have given all of it back. Sent again, it changes nothing.
-
-    The answer then has the header `Idempotent-Replayed: true`, as it does for `keep`.
-    """
-    body = body or Settlement()
-    return await _close(
-        call, id, partial(refund_rules.settle, reference=body.reference, note=body.note)
-    )
-
-
-@router.post(
-    "/refunds/{id}/keep",
-    summary="Keep a refund's money",
-    response_model=answers.Refund,
-    openapi_extra=refuses("refund_not_found", "refund_closed"),
-)
-async def keep_refund(call: Call, id: RefundId, body: Remark | None = None) -> Response:
-    """Record that you keep it, as for an order that you fulfilled after all. Its status stays."""
-    return await _close(call, id, partial(refund_rules.keep, note=body.note if body else None))
-
-
-async def _close(call: Call, refund_id: str, rule: Callable[[Change, Refund], Change]) -> Response:
-    """Tell a second person that it was done already, so that nobody pays it back twice."""
-    refund, is_new = await call.service.payment_service.close_refund(refund_id, rule)
-    return answer(
-        answers.Refund.of(refund), headers=None if is_new else {"Idempotent-Replayed": "true"}
-    )
 
 
 def _receipt(call: Call, receipt: Receipt) -> Response:

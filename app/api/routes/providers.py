@@ -72,7 +72,7 @@ async def _take(call: Call, name: str) -> Response:
     refusals = call.service.refusals
     try:
         if notice := provider.read_callback(call.headers, body):
-            await call.service.attempt_service.take_notice(notice)
+            await call.service.provider_news.take_notice(notice)
     except NotAuthentic as error:
         if not isinstance(error, SignatureProbe):
             refusals.note(name, str(error))

@@ -12,7 +12,8 @@ from app.kit.times import SECOND
 from app.orders.store import totals
 from app.orders.store.search import search
 from app.schemas import reports as schemas
-from app.schemas.queries import ReportQuery, SearchQuery
+from app.schemas.base import View
+from app.schemas.queries import MoneyQuery, ReportQuery, SearchQuery
 from app.upkeep import reports
 
 router = APIRouter(prefix="/v1", tags=["Search and reports"], route_class=KeyedRoute)
@@ -31,6 +32,17 @@ async def get_daily_report(call: Call, query: Annotated[ReportQuery, Query()]) -
     """A row for each day and currency that has orders, by the day of their creation."""
     rows = await reports.daily(call.service.database, await _days(call, query))
     return answer(schemas.DailyReport.of(data=[schemas.DayTotals.of(t, date=d) for d, t in rows]))
+
+
+@router.get(
+    "/reports/money", summary="Add up the money that moved", response_model=schemas.MoneyReport
+)
+async def get_money_report(call: Call, query: Annotated[MoneyQuery, Query()]) -> Response:
+    """A row for each day, provider and currency, to compare with the provider's own statement.
+
+    Unmatched money counts, and dismissed money does not. Fees are not known.
+    """
+    return answer(schemas.MoneyReport.of(data=await money_rows(call, query)))
 
 
 @router.get(
@@ -64,6 +76,11 @@ async def get_time_to_pay(call: Call, query: Annotated[ReportQuery, Query()]) ->
 async def get_refunds_due(call: Call) -> Response:
     """A row for each currency in which a refund is due, whatever its order's currency."""
     return answer(schemas.RefundsDueReport.of(data=await totals.refunds_due(call.service.database)))
+
+
+async def money_rows(call: Call, query: MoneyQuery) -> list[View]:
+    rows = await reports.money(call.service.database, await _days(call, query), query.provider)
+    return [schemas.MoneyMoved.of(moved, date=day) for day, moved in rows]
 
 
 async def _days(call: Call, query: ReportQuery) -> reports.Days:

@@ -17,6 +17,28 @@ def open_attempt(change: Change, attempt: Attempt) -> Change:
     return change.with_attempt(attempt)
 
 
+def give_up_reference(change: Change, attempt: Attempt) -> Change:
+    """Let a new order have a checkout that this one is done with, as after a declined card."""
+    if attempt.status == "paid" or (attempt.status == "open" and change.order.status == "pending"):
+        state = "has taken money" if attempt.status == "paid" else "is still open: close it first"
+        raise Refused("attempt_conflict", f"This attempt of order {attempt.order_id} {state}.")
+    closed = replace(attempt, status="closed", closed_at=attempt.closed_at or change.now)
+    freed = replace(closed, reference=attempt.id, former_reference=attempt.reference)
+    return change.with_attempt(freed)
+
+
+def ask_to_close(change: Change, attempt: Attempt) -> Change:
+    """It is open until its provider says otherwise, whatever the shop has said of it before."""
+    is_reopened = attempt.status == "closed" and change.order.status == "pending"
+    if (
+        attempt.close_asked
+        or attempt.former_reference
+        or not (is_reopened or attempt.status == "open")
+    ):
+        return change
+    return change.with_attempt(replace(attempt, status="open", closed_at=None, close_asked=True))
+
+
 def find_open(change: Change, provider: str, reference: str | None) -> Attempt | None:
     named = (a for a in change.open_attempts if (a.provider, a.reference) == (provider, reference))
     return next(named, None)

@@ -45,12 +45,21 @@ def cancel_on_request(change: Change, note: str | None) -> Change:
 
 def cancel(change: Change, reason: CancelReason) -> Change:
     """Cancel a pending order. What was paid towards it is owed back."""
-    change = end(change, "cancelled").with_order(cancelled_at=change.now, cancel_reason=reason)
-    for payment in change.partials:
-        change = owe_refund(change, payment, payment.amount, "incomplete")
+    change = _end(change, "cancelled").with_order(cancelled_at=change.now, cancel_reason=reason)
+    for payment in (each for each in change.partials if each.currency == change.order.currency):
+        change = owe_refund(change, payment, "incomplete")
     return change.with_event("order.cancelled")
 
 
-def end(change: Change, status: str) -> Change:
+def mark_paid(change: Change, paid_at: int) -> Change:
+    return _end(change, "paid").with_order(paid_at=paid_at).with_event("order.paid")
+
+
+def _end(change: Change, status: str) -> Change:
     """Leave `pending`. Attempts that are still open are closed in the background."""
-    return follow_order(change.with_order(status=status, check_at=None, held_by=None))
+    order = change.order
+    change = follow_order(change.with_order(status=status, check_at=None, held_by=None))
+    for payment in change.partials:
+        if payment.currency != order.currency and payment.id in order.mismatch_ids:
+            change = owe_refund(change, payment, "wrong_currency")
+    return change

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from app.orders.errors import Invalid, Refused, order_closed
 from app.orders.models import Change, Deadline, HoldLimits, Update
-from app.orders.rules.lifecycle import check_extendable, end, move_deadline
+from app.orders.rules.lifecycle import check_extendable, mark_paid, move_deadline
 from app.orders.rules.terms import resolve_deadline, with_terms
 
 
@@ -23,7 +23,7 @@ def update(change: Change, asked: Update, holds: HoldLimits) -> Change:
         change = move_deadline(change, deadline).with_event("order.updated")
     change = with_terms(change, asked.terms)
     if 0 < change.order.amount == order.amount_kept:
-        return end(change, "paid").with_order(paid_at=now).with_event("order.paid")
+        return mark_paid(change, now)
     is_to_end_now = asked.deadline is not None and asked.deadline.expires_in == 0
     return replace(change, cause="news") if is_to_end_now else change
 

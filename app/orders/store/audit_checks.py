@@ -4,11 +4,12 @@ Each statement sees one snapshot, and holds all the facts that its verdict needs
 pruning that commits meanwhile can raise no false alarm.
 """
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from app.db.sql import Sql
 from app.kit.times import SECOND
 from app.orders.models import NO_ORDER
+from app.orders.money import TakenReason
 from app.orders.store.overdue import IS_LEFT_WAITING, OVERDUE
 
 Promise = Literal[
@@ -57,13 +58,13 @@ _FACTS = f"""
     SELECT o.seq, o.id, o.status, o.version, o.amount, o.currency, o.expires_at, o.check_at,
         o.paid_at, o.cancelled_at, o.cancel_reason, o.open_attempts, o.created_at,
         o.attempts_unverified, o.unconfirmed, o.confirmed_unpaid, o.rules, o.overruled_by,
-        o.has_reminders, o.terms_since,
+        o.has_reminders, o.terms_since, o.mismatches,
         o.amount_received, o.amount_kept, o.amount_refund_due, o.amount_refunded,
         {_events("b.type = 'order.created'")} AS told_created,
         {_events("b.type = 'order.paid'")} AS told_paid,
         {_events("b.type = 'order.cancelled'")} AS told_cancelled,
         {_events("b.type = 'payment.recorded'")} AS told_payments,
-        {_events("b.type = 'refund.due'")} AS told_refunds,
+        count(DISTINCT e.payment_id) FILTER (WHERE b.type LIKE 'refund.%') AS told_refunds,
         {_events("b.type = 'refund.settled'")} AS told_settled,
         {_events("b.type = 'refund.kept'")} AS told_kept,
         {_events("b.type = 'order.reminder'")} AS told_reminders,
@@ -83,11 +84,24 @@ _FACTS = f"""
 _DUE, _SETTLED, _KEPT = (f"t.status || '' = '{status}'" for status in ("due", "settled", "kept"))
 _IN_SUMS = "t.currency = o.currency"
 _UNWANTED_AND_NOT_OWED = """
-    (t.outcome || '' IN ('late', 'duplicate', 'wrong_currency') OR t.currency <> o.currency)
-    AND NOT EXISTS (SELECT 1 FROM refunds r WHERE r.payment_id = t.id AND r.amount = t.amount)
+    t.outcome || '' IN ('late', 'duplicate', 'wrong_currency', 'returned')
+    AND NOT (o.status = 'pending' AND t.mismatch_for IS NOT NULL) AND t.amount > (
+        SELECT coalesce(sum(r.amount), 0) FROM refunds r
+        WHERE r.payment_id = t.id AND r.moved_to IS NULL
+    )
 """
-
-_KEPT_AFTER_ALL = _total("refunds", "t.amount", f"{_KEPT} AND {_IN_SUMS}")
+_OVERDRAWN = """t.amount < (
+    SELECT coalesce(sum(r.amount), 0) FROM refunds r
+    WHERE r.payment_id = t.id AND r.status || '' <> 'kept'
+)"""
+_SENT_AND_FORGOTTEN = f"""{_DUE} AND t.sent_at IS NOT NULL
+    AND (SELECT 1 FROM refund_calls WHERE refund_id = t.id) IS NULL"""
+_MOVED_OUT = _total("refunds", "1", "t.moved_to IS NOT NULL")
+_KEPT_AFTER_ALL = _total("refunds", "t.amount", f"{_KEPT} AND {_IN_SUMS} AND t.moved_to IS NULL")
+_TAKEN_BACK = _total("refunds", "t.amount", f"t.reason IN {get_args(TakenReason)} AND {_IN_SUMS}")
+# A person may have accepted a payment in another currency, which is in no sum.
+_PAID_IN_KIND = _total("payments", "1", f"t.outcome || '' = 'paid' AND NOT {_IN_SUMS}")
+_TO_KEEP = f"CASE WHEN status = 'paid' THEN amount ELSE 0 END + {_KEPT_AFTER_ALL}"
 # Only an `order.updated` may bring a deadline forward.
 _DEADLINE_MOVED_UNTOLD = """expires_at < told_deadline AND (
     SELECT max(version) FROM events WHERE order_seq = o.seq AND expires_at > o.expires_at
@@ -158,14 +172,14 @@ ORDER_CHECKS = (
     Check(
         "always_told",
         "a payment or refund has no event",
-        f"""told_payments < payments OR told_refunds < refunds
+        f"""told_payments < payments + {_MOVED_OUT} OR told_refunds < refunds
         OR told_settled < {_total("refunds", "1", _SETTLED)}
         OR told_kept < {_total("refunds", "1", _KEPT)}""",
     ),
     Check(
         "no_money_lost",
         "a payment or refund that an event tells of is gone",
-        "told_payments > payments OR told_refunds > refunds",
+        f"told_payments > payments + {_MOVED_OUT} OR told_refunds > refunds",
     ),
     Check(
         "no_money_lost",
@@ -186,14 +200,32 @@ ORDER_CHECKS = (
     Check(
         "no_money_lost",
         "amount_kept does not fit its status",
-        f"""status = 'paid' AND amount_kept <> amount + {_KEPT_AFTER_ALL}
-        OR status = 'cancelled' AND amount_kept <> {_KEPT_AFTER_ALL}
-        OR status = 'pending' AND amount_kept > 0 AND amount_kept >= amount""",
+        f"""amount_kept < 0 OR CASE WHEN status = 'pending'
+            THEN amount_kept > 0 AND amount_kept >= amount AND mismatches IS NULL
+            ELSE amount_kept > {_TO_KEEP}
+                OR amount_kept < {_TO_KEEP} - {_TAKEN_BACK} AND {_PAID_IN_KIND} = 0
+        END""",
     ),
     Check(
         "no_money_lost",
         "a payment that it could not use has no refund",
         f"{_total('payments', '1', _UNWANTED_AND_NOT_OWED)} > 0",
+    ),
+    Check(
+        "no_money_lost",
+        "more of a payment is refunded or due than was paid",
+        f"{_total('payments', '1', _OVERDRAWN)} > 0",
+    ),
+    Check(
+        "no_money_lost",
+        "a refund is marked as sent, and no call is planned for it",
+        f"{_total('refunds', '1', _SENT_AND_FORGOTTEN)} > 0",
+    ),
+    Check(
+        "never_blind",
+        "timed out with a payment that nearly paid it, and nobody released it",
+        """cancel_reason = 'timeout' AND mismatches IS NOT NULL
+        AND coalesce(overruled_by, '') <> 'release'""",
     ),
     Check("never_blind", "timed out during a pause", _timed_out_during("pause")),
     Check(

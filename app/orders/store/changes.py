@@ -3,11 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from msgspec import Struct
-
-from app.db.base import Collision, Session, Write
+from app.db.base import Session, Write
 from app.db.connect import RULES
-from app.db.sql import Sql, columns, records
+from app.db.sql import Sql, columns, records, upsert
 from app.orders.models import (
     CHANGEABLE_TERMS,
     Attempt,
@@ -15,18 +13,15 @@ from app.orders.models import (
     HoldLimits,
     Order,
     PastTerms,
-    Payment,
-    Refund,
     Reminder,
 )
-from app.orders.store import journal, reminder_queries
+from app.orders.store import accounts, journal, reminder_queries
 from app.orders.store.gates import read_gates
 from app.orders.store.overdue import ORDER_COLUMNS
 
 _LOCK = f"SELECT {ORDER_COLUMNS} FROM orders WHERE id = ANY(:ids) FOR NO KEY UPDATE"
 _LOCK_WAITING = Sql(_LOCK)
 _LOCK_FREE = Sql(f"{_LOCK} SKIP LOCKED")
-_PAYMENTS = Sql(f"SELECT {columns(Payment)} FROM payments WHERE order_id = ANY(:ids)")
 _ATTEMPTS = Sql(f"SELECT {columns(Attempt)} FROM attempts WHERE order_id = ANY(:ids)")
 
 # Every other field of Order is saved with each change. Terms are large, and are saved only if new.
@@ -52,34 +47,21 @@ _SAVE_PAST_TERMS = Sql(f"""
 """)
 
 
-def upsert(table: str, record: type[Struct], *changing: str, only_if: str = "true") -> Sql:
-    """The record's first field is its key."""
-    # SQLite needs the first WHERE to tell ON CONFLICT from the ON of a join.
-    return Sql(f"""
-        INSERT INTO {table} ({columns(record)})
-        SELECT {columns(record)} FROM {records(record)} WHERE true
-        ON CONFLICT ({record.__struct_fields__[0]})
-        DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in changing)}
-        WHERE {only_if} RETURNING 1
-    """)
-
-
-# An unmatched payment can be given an order, once.
-_SAVE_PAYMENTS = upsert(
-    "payments",
-    Payment,
-    "order_id",
-    "outcome",
-    "amount",
-    "currency",
-    only_if="payments.order_id IS NULL",
-)
-_SAVE_REFUNDS = upsert("refunds", Refund, "status", "settled_at", "kept_at", "reference", "note")
 _SAVE_REMINDERS = upsert(
     "reminders", Reminder, "state", "due_at", "check_at", "fired_at", "replaced"
 )
 _SAVE_ATTEMPTS = upsert(
-    "attempts", Attempt, "status", "closed_at", "calls", "said_open", "progress", "last_word"
+    "attempts",
+    Attempt,
+    "status",
+    "closed_at",
+    "calls",
+    "said_open",
+    "progress",
+    "last_word",
+    "close_asked",
+    "reference",
+    "former_reference",
 )
 
 
@@ -101,12 +83,7 @@ async def _with_facts(
     session: Session, orders: Sequence[Order], holds: HoldLimits | None
 ) -> list[Change]:
     """Read the clock, gates and child rows anew: the statement that waited for a lock can't."""
-    partials: dict[str | None, list[Payment]] = defaultdict(list)
     attempts: dict[str, list[Attempt]] = defaultdict(list)
-    if ids := [order.id for order in orders if order.status == "pending" and order.amount_kept]:
-        for row in await session.run(_PAYMENTS, ids=ids):
-            if (payment := Payment(*row)).outcome == "partial":
-                partials[payment.order_id].append(payment)
     if ids := [order.id for order in orders if order.open_attempts]:
         for row in await session.run(_ATTEMPTS, ids=ids):
             if (attempt := Attempt(*row)).status == "open":
@@ -114,17 +91,12 @@ async def _with_facts(
     reminders = await reminder_queries.of_orders(session, orders)
     now, gates = await read_gates(session, holds)
     starts = [
-        Change(
-            now,
-            o,
-            tuple(partials[o.id]),
-            tuple(attempts[o.id]),
-            gates=gates,
-            reminders=reminders.get(o.id, ()),
-        )
+        Change(now, o, (), tuple(attempts[o.id]), gates=gates, reminders=reminders.get(o.id, ()))
         for o in orders
     ]
-    return await reminder_queries.with_time_paid(session, starts)
+    return await reminder_queries.with_time_paid(
+        session, await accounts.with_money(session, starts)
+    )
 
 
 async def save_new_reminders(session: Session, reminders: Sequence[Reminder]) -> None:
@@ -135,18 +107,19 @@ async def save(session: Session, changes: Sequence[Change]) -> None:
     """Write changes to orders that this transaction has locked, with their events."""
     if not changes:
         return
+    await journal.keep_as_told(session, changes)
     payments = [change.payment for change in changes if change.payment]
+    refunds = [refund for change in changes for refund in change.refunds]
+    reversals = [reversal for change in changes for reversal in change.reversals]
     writes: list[Write] = [
-        (_SAVE_PAYMENTS, payments),  # first, since only these rows are not under the orders' locks
         (_UPDATE_ORDERS, [change.order for change in changes]),
         (_SAVE_PAST_TERMS, [change.past_terms for change in changes if change.past_terms]),
         (_SAVE_REMINDERS, [each for change in changes for each in change.reminders_to_save]),
-        (_SAVE_REFUNDS, [refund for change in changes for refund in change.refunds]),
+        *accounts.writes(payments, refunds, reversals),
         (_SAVE_ATTEMPTS, [attempt for change in changes for attempt in change.attempts]),
     ]
-    written = await session.run_together([(sql, rows) for sql, rows in writes if rows])
-    if len(written) < len(payments):
-        raise Collision("another transaction has changed a row that this one had read")
+    await session.run_together([(sql, rows) for sql, rows in writes if rows])
     if with_new_terms := [change.order for change in changes if change.past_terms]:
         await session.run(_UPDATE_TERMS, rows=with_new_terms)
+    await accounts.plan_sends(session, refunds)
     await journal.append(session, changes)

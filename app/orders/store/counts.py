@@ -18,6 +18,20 @@ _COUNTS = Sql(f"""
         (SELECT now_ms() - created_at FROM refunds
             WHERE status >= 'due' AND status <= 'due' ORDER BY status, seq LIMIT 1)
 """)
+_FAILED_REFUNDS = Sql(f"""
+    SELECT count(failed_at), max(failure)
+    FROM (SELECT failed_at, failure FROM refunds WHERE status = 'due' LIMIT {MOST_COUNTED}) AS due
+""")
+_SENT_REFUNDS = Sql(f"""
+    SELECT count(*), count(*) FILTER (WHERE is_stuck),
+        max(provider || ': ' || coalesce(last_error, 'no worker is calling it'))
+            FILTER (WHERE is_stuck)
+    FROM (
+        SELECT provider, last_error, queued_at < now_ms() - :patience
+            AND (last_error IS NOT NULL OR next_at < now_ms() - :patience) AS is_stuck
+        FROM refund_calls ORDER BY refund_id LIMIT {MOST_COUNTED}
+    ) AS calls
+""")
 _AHEAD = Sql(f"""
     SELECT check_at / {MINUTE} * {MINUTE}, count(*) FROM (
         SELECT check_at FROM orders WHERE check_at >= :now AND check_at < :until
@@ -42,6 +56,24 @@ class Counts(NamedTuple):
 
 async def read_counts(database: Database) -> Counts:
     return Counts(*(await database.read(_COUNTS))[0])
+
+
+class Sends(NamedTuple):
+    """How the refunds that were sent stand."""
+
+    failed: int = 0  # and are still due
+    failure: str | None = None
+    on_their_way: int = 0
+    stuck: int = 0
+    error: str | None = None
+
+
+async def count_sends(database: Database, patience: int) -> Sends:
+    [failed], [sent] = (
+        await database.read(_FAILED_REFUNDS),
+        await database.read(_SENT_REFUNDS, patience=patience),
+    )
+    return Sends(*failed, *sent)
 
 
 async def count_pending(database: Database) -> int:

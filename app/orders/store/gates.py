@@ -6,7 +6,8 @@ from app.db.base import Database, Session
 from app.db.sql import Sql
 from app.orders.models import Gates, HoldLimits
 
-PAUSE, CONFIRM_HOOK = "pause", "confirm_hook"  # kinds of gate
+# The kinds of gate. A provider's name follows PROVIDER.
+PAUSE, CONFIRM_HOOK, CLOSE_HOOK, PROVIDER = "pause", "confirm_hook", "close_hook", "provider:"
 
 
 def _latest(kind: str, columns: str) -> str:
@@ -26,6 +27,7 @@ DUE_AT = f"greatest(expires_at, created_at, {PAUSE_ENDS})"  # as Gates.due_at
 _READ = Sql(f"SELECT now_ms(), {PAUSE_ENDS}, {HAS_CONFIRM_HOOK}")
 _PERIOD = Sql(_latest(":kind", "now_ms(), number, started_at, ends_at, note"))
 _KINDS_ON = Sql("SELECT kind FROM gates WHERE ends_at > now_ms() ORDER BY kind")
+_IS_ON = Sql(f"SELECT {is_on(':kind')}")
 _ADD_KIND = Sql("""
     INSERT INTO gates (kind, number, started_at, ends_at, earlier_ms) VALUES (:kind, 0, 0, 0, 0)
     ON CONFLICT DO NOTHING
@@ -66,6 +68,15 @@ async def read_period(database: Database, kind: str) -> Period:
 
 async def kinds_on(database: Database) -> list[str]:
     return [kind for (kind,) in await database.read(_KINDS_ON)]
+
+
+async def has_key_for(session: Session, provider: str) -> bool:
+    """Say whether the workers can call a provider, whatever this process's own settings are."""
+    return bool((await session.run(_IS_ON, kind=PROVIDER + provider))[0][0])
+
+
+async def has_close_hook(session: Session) -> bool:
+    return bool((await session.run(_IS_ON, kind=CLOSE_HOOK))[0][0])
 
 
 async def start(database: Database, kind: str, ends_at: int, note: str | None = None) -> Period:

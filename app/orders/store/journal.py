@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.db.base import Row, Session
 from app.db.sql import Sql, declared
 from app.orders.models import EVENT_TYPES, NO_ORDER, Change, EventType, Order
+from app.orders.money import Refund
 
 
 class _Batch(Struct):
@@ -50,6 +53,30 @@ def _events_of(batches: str) -> str:
 _INSERT_BOTH = Sql(f"WITH batches AS ({_BATCHES}) {_events_of('batches')}")
 _INSERT_BATCHES = Sql(_BATCHES)
 _INSERT_EVENTS = Sql(_events_of("json_to_recordset(:batches) AS batches(type text, id bigint)"))
+
+
+_KEEP_AS_TOLD = Sql("""
+    UPDATE events SET as_told = :json
+    WHERE order_seq = :seq AND payment_id = :subject AND as_told IS NULL
+        AND (SELECT type FROM event_batches WHERE id = batch_id) LIKE :types
+""")
+
+
+async def keep_as_told(session: Session, changes: Sequence[Change]) -> None:
+    """An event shows its payment or refund from that row, so it keeps a copy if the row changes.
+
+    The note stays out, and so can be erased in one place.
+    """
+    for change in changes:
+        for record in change.replaced:
+            is_refund = isinstance(record, Refund)
+            await session.run(
+                _KEEP_AS_TOLD,
+                json=msgspec.json.encode(replace(record, note=None)).decode(),
+                seq=change.order.seq,
+                subject=record.subject if isinstance(record, Refund) else record.id,
+                types="refund.%" if is_refund else "payment.%",
+            )
 
 
 async def append(session: Session, changes: Sequence[Change]) -> None:

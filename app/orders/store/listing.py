@@ -13,7 +13,8 @@ from msgspec import Struct
 from app.db.base import Session
 from app.db.sql import Sql
 from app.kit.times import END_OF_TIME
-from app.orders.models import Attempt, Order, Payment, Refund
+from app.orders.models import Attempt, Order
+from app.orders.money import Payment, Refund
 from app.orders.store.lookups import selected
 from app.orders.store.overdue import HELD_BY
 
@@ -22,6 +23,11 @@ R = TypeVar("R", bound=Struct)
 _PAST_EVERY_SEQ = 2**63 - 1
 _FLAGGED = "(attempts_unverified OR unconfirmed)"
 _OVERDUE = "(check_at + 0 IS NOT NULL AND expires_at <= now_ms())"
+_CLOSED_AT = "coalesce(settled_at, kept_at)"
+_NOT_STORED = {
+    ("orders", "held_by"): HELD_BY,
+    ("refunds", "provider"): "(SELECT provider FROM payments WHERE id = refunds.payment_id)",
+}
 # The walks in order of time, each with the condition that selects its index.
 _BY_TIME = {
     "time": "",
@@ -40,6 +46,8 @@ class Filters(Struct, frozen=True):
     flagged: bool | None = None
     overdue: bool | None = None
     newest_first: bool = False
+    closed_since: int | None = None  # of a refund
+    closed_until: int | None = None
 
 
 class Listing(Generic[R]):
@@ -66,9 +74,14 @@ class Listing(Generic[R]):
         if after is not None:
             at, seq = after >> 64 or at, after & _PAST_EVERY_SEQ
         walk = _choose_walk(filters, equal)
-        flags = (filters.flagged, filters.overdue, filters.newest_first)
+        is_closed = (filters.closed_since, filters.closed_until) != (None, None)
+        flags = (filters.flagged, filters.overdue, filters.newest_first, is_closed)
         sql = _statement(self.name, self._record, self._time, walk, tuple(equal), *flags)
         bounds = {"since": since, "until": until, "at": at, "after": seq, "limit": limit + 1}
+        bounds["closed_since"] = filters.closed_since or 0
+        bounds["closed_until"] = (
+            END_OF_TIME + 1 if filters.closed_until is None else filters.closed_until
+        )
         rows = await session.run(sql, **bounds, **equal)
         found = [self._record(*row[2:]) for row in rows[:limit]]
         if len(rows) <= limit:
@@ -106,11 +119,13 @@ def _statement(
     flagged: bool | None,
     overdue: bool | None,
     newest_first: bool,
+    is_closed: bool,
 ) -> Sql:
     beyond, within, way = ("<", ">=", "DESC") if newest_first else (">", "<=", "ASC")
-    values = {column: HELD_BY if column == "held_by" else column for column in equal}
+    values = {column: _NOT_STORED.get((table, column), column) for column in equal}
     checks = [f"{value} || '' = :{name}" for name, value in values.items() if name != walk]
     checks += [f"{time} + 0 >= :since", f"{time} + 0 < :until"]
+    checks += [f"{_CLOSED_AT} >= :closed_since", f"{_CLOSED_AT} < :closed_until"] * is_closed
     checks += [
         condition if wanted else f"NOT {condition}"
         for condition, wanted in ((_FLAGGED, flagged), (_OVERDUE, overdue))

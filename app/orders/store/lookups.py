@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from app.db.base import Database, Session
 from app.db.sql import Sql, columns
-from app.orders.models import Attempt, Name, Order, PastTerms, Payment, Refund, Reminder
+from app.orders.models import Attempt, Name, Order, PastTerms, Reminder
+from app.orders.money import Payment, Refund
 from app.orders.store.overdue import ORDER_COLUMNS
 
 R = TypeVar("R", bound=Struct)

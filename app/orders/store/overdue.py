@@ -21,11 +21,12 @@ OVERDUE = f"{PAUSE_ENDS} < now_ms() - :slack AND check_at < now_ms() - :slack"
 # For orders that are chosen by id. Any plainer test of `check_at` lets the planner walk its index,
 # which looks empty between two sales.
 CHECK_AT = f"coalesce(check_at, {HELD})"
-# An order `o` whose check is put off, though it waits for no call.
+# An order `o` whose check is put off, though it waits for no call and no person.
 IS_LEFT_WAITING = """
     coalesce(check_at, 0) > greatest(expires_at, created_at) AND (
         SELECT 1 FROM timeouts t WHERE t.order_id = o.id AND (
-            t.next_at IS NOT NULL OR (SELECT count(*) FROM closes WHERE order_id = o.id) > 0
+            t.next_at IS NOT NULL OR t.state = 'payment_mismatch' AND o.mismatches IS NOT NULL
+            OR (SELECT count(*) FROM closes WHERE order_id = o.id) > 0
         )
     ) IS NULL
 """

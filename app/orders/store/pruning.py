@@ -18,6 +18,10 @@ _FINISHED = Sql("""
             status || '' = 'cancelled'
             OR (SELECT count(check_at) FROM reminders WHERE order_id = o.id) = 0
         )
+        AND (
+            SELECT count(*) FROM payments p CROSS JOIN refunds r
+            WHERE p.order_id = o.id AND r.payment_id = p.id AND r.order_id || '' <> o.id
+        ) = 0 -- the order that one of its payments was moved from goes first
         AND (SELECT count(*) FROM closes WHERE order_id = o.id) = 0
         AND (
             SELECT count(*) FROM events e CROSS JOIN event_batches b
@@ -34,6 +38,12 @@ _DROP_EMPTY_BATCHES = Sql("""
         AND (SELECT n FROM events WHERE batch_id = event_batches.id ORDER BY n DESC LIMIT 1) IS NULL
 """)
 _DROP_THE_REST = [
+    Sql("""
+        DELETE FROM reversals WHERE ctid = ANY(ARRAY(
+            SELECT r.ctid FROM payments p CROSS JOIN reversals r WHERE p.order_id = ANY(:ids)
+                AND r.provider = p.provider || '' AND r.payment_reference = p.reference || ''
+        ))
+    """),
     *(
         Sql(f"DELETE FROM {t} WHERE order_id = ANY(:ids)")
         for t in ("refunds", "payments", "attempts")

@@ -40,15 +40,17 @@ _HOLDS = Sql(f"""
     SELECT (expires_at - created_at + {SECOND // 2}) / {SECOND}, count(*) FROM orders
     WHERE {_CREATED} AND expires_at > created_at GROUP BY 1 ORDER BY 2 DESC LIMIT 100
 """)
-_WRONG_CURRENCY = Sql("""
-    SELECT r.currency,
-        coalesce(sum(r.amount) FILTER (WHERE r.status = 'kept'), 0),
-        coalesce(sum(r.amount) FILTER (WHERE r.status = 'due'), 0),
-        coalesce(sum(r.amount) FILTER (WHERE r.status = 'settled'), 0)
-    FROM payments p CROSS JOIN orders o CROSS JOIN refunds r
-    WHERE p.outcome = 'wrong_currency' AND o.id = p.order_id AND r.payment_id = p.id
-        AND o.created_at >= :since AND o.created_at < :until
-    GROUP BY r.currency ORDER BY r.currency
+_OF_REFUNDS = (
+    "(SELECT coalesce(sum(amount), 0) FROM refunds WHERE payment_id = p.id AND status || '' = '{}')"
+)
+_WRONG_CURRENCY = Sql(f"""
+    SELECT currency, sum(amount - due - settled), sum(due), sum(settled) FROM (
+        SELECT p.currency, p.amount,
+            {_OF_REFUNDS.format("due")} AS due, {_OF_REFUNDS.format("settled")} AS settled
+        FROM orders o CROSS JOIN payments p
+        WHERE o.created_at >= :since AND o.created_at < :until AND o.version > 1
+            AND p.order_id = o.id AND p.currency <> o.currency
+    ) AS foreign_money GROUP BY currency ORDER BY currency
 """)
 _REFUNDS_DUE = Sql("""
     SELECT currency, count(*), sum(amount) FROM refunds WHERE status = 'due'

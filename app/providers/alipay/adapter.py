@@ -11,19 +11,26 @@ from urllib.parse import parse_qsl, urlencode
 import msgspec
 from aiohttp import ClientSession
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
+from app.kit.times import DAY, END_OF_TIME
 from app.orders.models import Answer, Attempt, Notice, Order
+from app.orders.money import Reversal
+from app.orders.refund_calls import RefundNews, RefundOrder, RefundRefused
 from app.providers import api_client, keys, reading
 from app.providers.alipay.apps import App, calling_apps
 from app.providers.alipay.settings import AlipaySettings
+from app.providers.api_client import Reply
 from app.providers.base import Callback, MalformedPayment, NoAnswer, NotAuthentic, Provider
 from app.providers.setting_types import items
 
 BEIJING = timezone(timedelta(hours=8))  # Alipay's times name no zone
 # A form must be decoded before it can be verified, and 16 MiB of one would hold up the timers.
 LONGEST_NOTICE = 64 * 1024
+LAST_RETRY = 2 * DAY  # of a payment's own notice, with room. TRADE_FINISHED can come months later
 
 _FORM = {"Content-Type": "application/x-www-form-urlencoded;charset=utf-8"}
+_SUCCESS = "10000"
 _NO_SUCH_TRADE = "ACQ.TRADE_NOT_EXIST"
 # The gateway says so with HTTP 200, and does not always sign it.
 _CALL_LIMITED = re.compile(rb'"code"\s*:\s*"40005"|"sub_code"\s*:\s*"[\w.-]{0,32}call-limited"')
@@ -41,6 +48,14 @@ class _Trade(Struct):
     trans_currency: str = ""
     gmt_payment: str = ""  # in a notice
     send_pay_date: str = ""  # in a query's result
+    notify_time: str = ""
+    out_biz_no: str = ""  # in a notice of a refund, its `out_request_no`
+    refund_fee: Decimal = Decimal(0)  # all the trade's refunds so far
+    gmt_refund: str = ""
+    fund_change: str = ""  # this and the rest are in the results of calls about a refund
+    refund_status: str = ""
+    refund_amount: Decimal = Decimal(0)
+    gmt_refund_pay: str = ""
 
 
 class Alipay(Provider):
@@ -103,7 +118,45 @@ class Alipay(Provider):
         if seller and self._seller_ids and seller not in self._seller_ids:
             raise NotAuthentic("its seller_id is not in ORDERCLOCK_ALIPAY_SELLER_ID")
         trade = reading.decode(msgspec.json.encode(fields), _Trade)
-        return reading.notice(self.name, _answer(trade), trade.out_trade_no, trade.out_trade_no)
+        notice = reading.notice(self.name, _answer(trade), trade.out_trade_no, trade.out_trade_no)
+        age = (_time(trade.notify_time) or 0) - (_time(trade.gmt_payment) or END_OF_TIME)
+        return notice and replace(notice, is_news=not trade.refund_fee and age < LAST_RETRY)
+
+    async def find_refunds(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        method = "alipay.trade.fastpay.refund.query"
+        found = await self._about_refund(http, method, order, query_options=["gmt_refund_pay"])
+        if found.code != _SUCCESS:
+            raise NoAnswer(f"the query of a refund failed: {_code_of(found)}", "declined")
+        if found.refund_status != "REFUND_SUCCESS":
+            return RefundNews()
+        with reading.reading_reply():
+            return RefundNews(
+                [_sent(order, found, _minor_units(found.refund_amount, order.currency))]
+            )
+
+    async def send_refund(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        sums = {"refund_amount": str(reading.major_units(order.amount, order.currency))}
+        sums |= {} if order.currency == "CNY" else {"refund_currency": order.currency}
+        result = await self._about_refund(http, "alipay.trade.refund", order, **sums)
+        if result.code == "40004" and "SYSTEM_ERROR" not in result.sub_code:
+            raise RefundRefused(f"the provider refused it: {_code_of(result)}")
+        if result.code != _SUCCESS:
+            raise NoAnswer(_code_of(result))
+        if result.fund_change != "Y":  # a repeat, which the next query settles
+            return RefundNews(is_pending=True)
+        with reading.reading_reply():
+            return RefundNews([_sent(order, result, order.amount)])
+
+    async def _about_refund(
+        self, http: ClientSession, method: str, order: RefundOrder, **more: object
+    ) -> _Trade:
+        content = {"trade_no": order.payment_reference, "out_request_no": order.key, **more}
+        for app in self._apps:
+            if (
+                result := (await self._call(http, app, method, content))[0]
+            ).sub_code != _NO_SUCH_TRADE:
+                return result
+        raise RefundRefused("Alipay knows no trade with its payment's reference")
 
     async def _close_as(self, http: ClientSession, app: App, reference: str) -> Answer | None:
         # Never alipay.trade.cancel, which refunds a trade that has been paid.
@@ -124,7 +177,19 @@ class Alipay(Provider):
         self, http: ClientSession, app: App, method: str, reference: str
     ) -> _Trade | None:
         """Return None if Alipay knows no such trade."""
-        path, body = self._request(app, method, reference)
+        trade, reply = await self._call(http, app, method, {"out_trade_no": reference})
+        if trade.sub_code == _NO_SUCH_TRADE:
+            return None
+        if trade.code != _SUCCESS:
+            raise api_client.refusal(reply)
+        if trade.out_trade_no not in ("", reference):
+            raise NoAnswer("the reply is about another trade")
+        return trade
+
+    async def _call(
+        self, http: ClientSession, app: App, method: str, content: Mapping[str, object]
+    ) -> tuple[_Trade, Reply]:
+        path, body = self._request(app, method, content)
         reply = await api_client.call(http, "POST", self._base, path, _FORM, body)
         api_client.refuse_if_throttled(reply, _CALL_LIMITED)
         if reply.status != 200:
@@ -135,16 +200,9 @@ class Alipay(Provider):
             if result is None or "sign" not in members:
                 raise api_client.refusal(reply)
             self._verify(bytes(result), reading.decode(members["sign"], str))
-            trade = reading.decode(result, _Trade)
-        if trade.sub_code == _NO_SUCH_TRADE:
-            return None
-        if trade.code != "10000":
-            raise api_client.refusal(reply)
-        if trade.out_trade_no not in ("", reference):
-            raise NoAnswer("the reply is about another trade")
-        return trade
+            return reading.decode(result, _Trade), reply
 
-    def _request(self, app: App, method: str, reference: str) -> tuple[str, bytes]:
+    def _request(self, app: App, method: str, content: Mapping[str, object]) -> tuple[str, bytes]:
         query = app.identity | {
             "method": method,
             "charset": "utf-8",
@@ -153,7 +211,7 @@ class Alipay(Provider):
             "timestamp": f"{datetime.now(BEIJING):%Y-%m-%d %H:%M:%S}",
             "version": "1.0",
         }
-        form = {"biz_content": msgspec.json.encode({"out_trade_no": reference}).decode()}
+        form = {"biz_content": msgspec.json.encode(content).decode()}
         query["sign"] = keys.sign(app.key, _signed_text(query | form).encode())
         return f"/gateway.do?{urlencode(query)}", urlencode(form).encode()
 
@@ -170,13 +228,45 @@ def _signed_text(fields: Mapping[str, str]) -> str:
 
 
 def _answer(trade: _Trade) -> Answer:
-    if trade.trade_status == "TRADE_CLOSED":  # never paid, or refunded in full
-        return "closed"
-    if trade.trade_status not in ("TRADE_SUCCESS", "TRADE_FINISHED"):
-        return "open"
-    if not re.fullmatch(r"[0-9]{1,20}(\.[0-9]{1,20})?", str(trade.total_amount)):
-        raise MalformedPayment("has no total_amount such as 19.99")
+    """A trade that is refunded in full is closed, and only its notice says that it was paid."""
+    if trade.trade_status not in ("TRADE_SUCCESS", "TRADE_FINISHED") and not trade.refund_fee:
+        return "closed" if trade.trade_status == "TRADE_CLOSED" else "open"
     currency = trade.trans_currency or "CNY"
-    amount = reading.minor_units(Fraction(trade.total_amount), currency)
-    paid_at = reading.time_if_any(f"{trade.gmt_payment or trade.send_pay_date}+08:00")
-    return reading.money(Alipay.name, trade.trade_no, amount, currency, paid_at)
+    amount = _minor_units(trade.total_amount, currency)
+    paid_at = _time(trade.gmt_payment or trade.send_pay_date)
+    money = reading.money(Alipay.name, trade.trade_no, amount, currency, paid_at)
+    if not trade.refund_fee:
+        return money
+    total = _minor_units(trade.refund_fee, currency)
+    reference = trade.out_biz_no or f"{trade.trade_no}-{total}"
+    refunded = Reversal(
+        Alipay.name,
+        trade.trade_no,
+        reference,
+        currency,
+        total=total,
+        moved_at=_time(trade.gmt_refund),
+        send_key=reference,
+    )
+    return replace(money, reversals=(reading.checked(refunded),))
+
+
+def _sent(order: RefundOrder, result: _Trade, amount: int) -> Reversal:
+    about = (Alipay.name, order.payment_reference, order.key, order.currency)
+    moved_at = _time(result.gmt_refund_pay)
+    return reading.checked(Reversal(*about, amount=amount, moved_at=moved_at, send_key=order.key))
+
+
+def _minor_units(amount: Decimal, currency: str) -> int:
+    is_plain = re.fullmatch(r"[0-9]{1,20}(\.[0-9]{1,20})?", str(amount))
+    if not is_plain or (units := reading.minor_units(Fraction(amount), currency)).denominator != 1:
+        raise MalformedPayment("has no total_amount or refund in whole minor units, such as 19.99")
+    return int(units)
+
+
+def _time(text: str) -> int | None:
+    return reading.time_if_any(f"{text}+08:00")
+
+
+def _code_of(result: _Trade) -> str:
+    return " ".join(re.findall(r"[\w.-]{1,64}", f"{result.code} {result.sub_code}", re.ASCII)[:2])

@@ -4,13 +4,16 @@ import hmac
 import time
 from collections.abc import Mapping
 from typing import Self, TypeVar
+from urllib.parse import urlencode
 
 from aiohttp import ClientSession
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from app.kit.times import SECOND
-from app.orders.models import Answer, Attempt, Money, Notice, Order, Standing
+from app.orders.models import Answer, Attempt, Notice, Order, Standing
+from app.orders.money import Money, Reversal
+from app.orders.refund_calls import RefundNews, RefundOrder, RefundRefused
 from app.providers import api_client, reading
 from app.providers.api_client import Reply
 from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, NotOurs, Provider
@@ -21,8 +24,11 @@ from app.providers.stripe.objects import (
     Session,
     Timestamp,
     intent_money,
+    not_captured,
     session_answer,
+    stripe_units,
 )
+from app.providers.stripe.refunds import SEND_KEY, Dispute, Refund, RefundedCharge, Refunds
 from app.providers.stripe.settings import StripeSettings
 
 T = TypeVar("T")
@@ -31,7 +37,7 @@ T = TypeVar("T")
 ORDER_KEY = "orderclock_order_id"
 RETRY_EXPANSION_SECONDS = 600
 
-_SESSIONS, _INTENTS = "/v1/checkout/sessions", "/v1/payment_intents"
+_SESSIONS, _INTENTS, _REFUNDS = "/v1/checkout/sessions", "/v1/payment_intents", "/v1/refunds"
 _FORM = "application/x-www-form-urlencoded"
 _COMPLETED = ("checkout.session.completed", "checkout.session.async_payment_succeeded")
 _SUCCEEDED = "payment_intent.succeeded"
@@ -43,6 +49,8 @@ _WITHOUT_MONEY: dict[str, Standing] = {
     "payment_intent.payment_failed": "declined",
     "payment_intent.processing": "processing",
 }
+_REFUND_EVENTS = ("refund.created", "refund.updated", "refund.failed", "charge.refund.updated")
+_TAKEN_BACK = (*_REFUND_EVENTS, "charge.refunded", "charge.dispute.closed")
 _NOT_STARTED = ("requires_payment_method", "requires_source")  # the second before 2019-02-11
 
 
@@ -111,11 +119,14 @@ class Stripe(Provider):
                 "is a thin event, which holds no payment: make the endpoint's payload style"
                 " Snapshot at Stripe"
             )
-        is_wanted = kind in (*_COMPLETED, *_WITHOUT_MONEY, _SUCCEEDED, _AUTHORISED)
+        is_wanted = kind in (*_COMPLETED, *_WITHOUT_MONEY, _SUCCEEDED, _AUTHORISED, *_TAKEN_BACK)
         if not is_wanted or not self._is_ours(envelope):
             return None
         event = reading.decode(body, _Event)
         paid_at = None if event.created is None else event.created * SECOND
+        if kind in _TAKEN_BACK:
+            reversals = _taken_back(kind, event.data.object, paid_at)
+            return Notice(self.name, None, reversals=reversals) if reversals else None
         if kind.startswith("checkout.session."):
             session = reading.decode(event.data.object, Session)
             answer = _WITHOUT_MONEY.get(kind) or session_answer(session, paid_at)
@@ -125,7 +136,58 @@ class Stripe(Provider):
             return None  # the capturable amount also changes when an authorisation is dropped
         answer = _WITHOUT_MONEY.get(kind) or intent_money(intent, paid_at)
         order_id = str((intent.metadata or {}).get(ORDER_KEY) or "")
-        return reading.notice(self.name, answer, intent.id, order_id, secondary=True)
+        notice = reading.notice(self.name, answer, intent.id, order_id, secondary=True)
+        lapse = not_captured(intent, paid_at) if answer == "closed" else ()
+        return notice and replace(notice, reversals=lapse, invoice=intent.invoice_id)
+
+    async def find_refunds(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        if not order.payment_reference.startswith("pi_"):
+            raise RefundRefused("its payment's reference is not the id of a PaymentIntent")
+        reply = await self._list_refunds(http, order.payment_reference)
+        if reply.status in (400, 404) and b'"resource_missing"' in reply.body:
+            raise api_client.refund_refusal(reply)
+        with reading.reading_reply():
+            return _decode(reply, Refunds).news()
+
+    async def send_refund(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        path = f"{_INTENTS}/{api_client.segment(order.payment_reference)}"
+        intent = _decode(await self._call(http, "GET", path), Intent)
+        amount = stripe_units(order.amount, order.currency)
+        if intent.currency.upper() != order.currency or amount.denominator != 1:
+            raise RefundRefused(
+                f"Stripe cannot refund this sum in {order.currency}: refund it there"
+            )
+        if intent.status == "requires_capture":
+            if amount != intent.taken or intent.amount_received:
+                raise RefundRefused("it is a part of an authorisation: capture less instead")
+            intent = _decode(await self._call(http, "POST", f"{path}/cancel"), Intent)
+        if intent.status == "canceled":
+            lapse = Reversal(NAME, intent.id, intent.id, order.currency, "not_captured", captured=0)
+            return RefundNews([replace(lapse, send_key=order.key)])
+        form = {
+            "payment_intent": intent.id,
+            "amount": amount,
+            f"metadata[{SEND_KEY}]": order.key,
+        }
+        once = f"{order.key}-{order.sent_at}"  # under the last one, Stripe would repeat its refusal
+        reply = await self._call(http, "POST", _REFUNDS, urlencode(form).encode(), once)
+        if reply.status != 200:
+            raise api_client.refund_refusal(reply)
+        with reading.reading_reply():
+            return Refunds([_decode(reply, Refund)]).news()
+
+    async def _list_refunds(self, http: ClientSession, intent_id: str) -> Reply:
+        query = urlencode({"payment_intent": intent_id, "limit": 100})
+        return await self._call(http, "GET", f"{_REFUNDS}?{query}")
+
+    async def _with_refunds(self, http: ClientSession, answer: Answer, intent: object) -> Answer:
+        """A charge says that some of it has gone back, and not by which refunds."""
+        if not (isinstance(answer, Money) and isinstance(intent, Intent) and intent.has_refunds):
+            return answer
+        reply = await self._list_refunds(http, intent.id)
+        with reading.reading_reply():  # a key may be restricted from refunds
+            found = () if reply.status == 403 else _decode(reply, Refunds).news().reversals
+        return replace(answer, reversals=(*answer.reversals, *found), may_be_gone=not found)
 
     def _is_ours(self, event: _Envelope) -> bool:
         """A Connect endpoint is sent tests and other accounts' events. The rest are mistakes."""
@@ -153,7 +215,7 @@ class Stripe(Provider):
             if reply.status not in (403, 404):  # a key may be restricted to sessions
                 session.payment_intent = _decode(reply, Intent)
         with reading.reading_reply():
-            return session_answer(session)
+            return await self._with_refunds(http, session_answer(session), session.payment_intent)
 
     async def _close_intent(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
         """Read first: Stripe would cancel an authorised intent too."""
@@ -171,7 +233,7 @@ class Stripe(Provider):
         if not intent.is_paid:
             return "closed" if intent.status == "canceled" else "open"
         with reading.reading_reply():
-            return intent_money(intent)
+            return await self._with_refunds(http, intent_money(intent), intent)
 
     async def _get(self, http: ClientSession, path: str, expansion: str) -> Reply:
         """Read an object with its charge, unless a restricted key or an old version refuses."""
@@ -184,13 +246,17 @@ class Stripe(Provider):
                 self._no_expansion_until[expansion] = time.monotonic() + RETRY_EXPANSION_SECONDS
         return reply
 
-    async def _call(self, http: ClientSession, method: str, path: str) -> Reply:
-        headers = {"Authorization": f"Bearer {self._key}"}
+    async def _call(
+        self, http: ClientSession, method: str, path: str, form: bytes = b"", key: str = ""
+    ) -> Reply:
+        headers = {"Authorization": f"Bearer {self._key}"} | (
+            {"Idempotency-Key": key} if key else {}
+        )
         if self._account:
             headers["Stripe-Account"] = self._account
         if method == "POST":
             headers["Content-Type"] = _FORM
-        reply = await api_client.call(http, method, self._base, path, headers, b"")
+        reply = await api_client.call(http, method, self._base, path, headers, form)
         if reply.status == 429 and b'"lock_timeout"' in reply.body:  # one busy object, not our rate
             raise NoAnswer(str(api_client.refusal(reply)), "refused")
         api_client.refuse_if_throttled(reply)
@@ -213,6 +279,15 @@ def _decode(reply: Reply, shape: type[T]) -> T:
         raise api_client.refusal(reply)
     with reading.reading_reply():
         return reading.decode(reply.body, shape)
+
+
+def _taken_back(kind: str, subject: Raw, told_at: int | None) -> tuple[Reversal, ...]:
+    if kind == "charge.refunded":
+        refunds = reading.decode(subject, RefundedCharge).refunds
+        return tuple(refunds.news(told_at).reversals) if refunds else ()
+    if kind in _REFUND_EVENTS:
+        return reading.decode(subject, Refund).reversals(told_at)
+    return reading.decode(subject, Dispute).reversals(told_at)
 
 
 def _may_cancel(intent: Intent, order: Order, attempt: Attempt) -> bool:

@@ -14,8 +14,11 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.orders.models import Answer, Attempt, Notice, Order, Standing
+from app.orders.money import Reversal
+from app.orders.refund_calls import RefundNews, RefundOrder
 from app.providers import api_client, keys, reading
 from app.providers.api_client import Reply
 from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, Provider, SignatureProbe
@@ -25,6 +28,7 @@ from app.providers.wechatpay.settings import WeChatPaySettings, api_v3_keys
 _PAID = ("SUCCESS", "REFUND")  # REFUND was paid, and may have been given back only in part
 _ENDED: dict[str, Standing] = {"CLOSED": "closed", "REVOKED": "closed", "PAYERROR": "failed"}
 _TRANSACTIONS = "/v3/pay/transactions/out-trade-no"
+_REFUNDS = "/v3/refund/domestic/refunds"
 _CALL_LIMITED = re.compile(rb'"code"\s*:\s*"(FREQUENCY_LIMIT|RATELIMIT_EXCEEDED)')
 _NOT_FOUND = re.compile(rb'"code"\s*:\s*"(ORDER_?NOT_?EXIST|RESOURCE_NOT_EXISTS)"')
 
@@ -43,6 +47,7 @@ class _Notification(Struct):
 class _Amount(Struct, frozen=True):
     total: int = 0  # not payer_total, which leaves out what coupons paid
     currency: str | None = None  # not payer_currency, which is what a foreign card was charged in
+    refund: int = 0
 
 
 class _Transaction(Struct):
@@ -52,6 +57,36 @@ class _Transaction(Struct):
     transaction_id: str | None = None
     success_time: str | None = None
     amount: _Amount | None = None
+
+
+class _Refund(Struct):
+    refund_id: str
+    transaction_id: str
+    amount: _Amount
+    out_refund_no: str = ""
+    mchid: str = ""  # in a notification, which has `refund_status` in place of `status`
+    refund_status: str = ""
+    status: str = ""
+    success_time: str | None = None
+
+    def news(self) -> RefundNews:
+        status = self.status or self.refund_status
+        if status == "ABNORMAL":  # it may yet be paid, so it has not failed
+            trouble = "the buyer's bank refused it: redirect it in WeChat Pay's merchant platform"
+            return RefundNews(is_pending=True, trouble=trouble)
+        if status not in ("SUCCESS", "CLOSED"):
+            return RefundNews(is_pending=True)
+        reversal = Reversal(
+            WeChatPay.name,
+            self.transaction_id,
+            self.refund_id,
+            self.amount.currency or "CNY",
+            amount=self.amount.refund,
+            moved_at=reading.time_if_any(self.success_time or ""),
+            failure="closed at WeChat Pay" if status == "CLOSED" else None,
+            send_key=self.out_refund_no,
+        )
+        return RefundNews([reading.checked(reversal)])
 
 
 class WeChatPay(Provider):
@@ -115,13 +150,42 @@ class WeChatPay(Provider):
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Notice | None:
         self._verify(headers, body)
         notification = reading.decode(body, _Notification)
-        if notification.event_type != "TRANSACTION.SUCCESS":
+        is_refund = notification.event_type in ("REFUND.SUCCESS", "REFUND.CLOSED")
+        if notification.event_type != "TRANSACTION.SUCCESS" and not is_refund:
             return None
         if notification.resource is None:
             raise Malformed("has no resource")
+        if is_refund:
+            refund = reading.decode(self._decrypt(notification.resource), _Refund)
+            self._check_merchant(refund.mchid)
+            return Notice(self.name, None, reversals=tuple(refund.news().reversals))
         transaction = self._read_transaction(self._decrypt(notification.resource))
         reference = transaction.out_trade_no
         return reading.notice(self.name, _answer(transaction), reference, reference)
+
+    async def find_refunds(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        reply = await self._call(http, "GET", f"{_REFUNDS}/{order.key}", b"")
+        if reply.status == 404 and _NOT_FOUND.search(reply.body):
+            return RefundNews()
+        if reply.status != 200:
+            raise api_client.refusal(reply)
+        return self._read_refund(reply)
+
+    async def send_refund(self, http: ClientSession, order: RefundOrder) -> RefundNews:
+        request = {
+            "transaction_id": order.payment_reference,
+            "out_refund_no": order.key,
+            "amount": {"refund": order.amount, "total": order.paid, "currency": order.currency},
+        }
+        reply = await self._call(http, "POST", _REFUNDS, msgspec.json.encode(request))
+        if reply.status != 200:
+            raise api_client.refund_refusal(reply)
+        return self._read_refund(reply)
+
+    def _read_refund(self, reply: Reply) -> RefundNews:
+        with reading.reading_reply():
+            self._verify(reply.headers, reply.body)
+            return reading.decode(reply.body, _Refund).news()
 
     async def _ask(self, http: ClientSession, method: str, path: str, body: bytes) -> bytes:
         reply = await self._call(http, method, path, body)
@@ -187,9 +251,12 @@ class WeChatPay(Provider):
 
     def _read_transaction(self, body: bytes) -> _Transaction:
         transaction = reading.decode(body, _Transaction)
-        if transaction.mchid != self._mch_id:
-            raise NotAuthentic("its mchid is not ORDERCLOCK_WECHATPAY_MCH_ID")
+        self._check_merchant(transaction.mchid)
         return transaction
+
+    def _check_merchant(self, mchid: str) -> None:
+        if mchid != self._mch_id:
+            raise NotAuthentic("its mchid is not ORDERCLOCK_WECHATPAY_MCH_ID")
 
 
 def _signed_text(*lines: str, body: bytes) -> bytes:
@@ -201,4 +268,7 @@ def _answer(transaction: _Transaction) -> Answer:
         return _ENDED.get(transaction.trade_state, "open")
     reference, amount = transaction.transaction_id or "", transaction.amount or _Amount()
     paid_at = reading.time_if_any(transaction.success_time or "")
-    return reading.money(WeChatPay.name, reference, amount.total, amount.currency or "CNY", paid_at)
+    money = reading.money(
+        WeChatPay.name, reference, amount.total, amount.currency or "CNY", paid_at
+    )
+    return replace(money, may_be_gone=transaction.trade_state == "REFUND")

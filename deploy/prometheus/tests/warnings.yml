@@ -231,3 +231,35 @@ tests:
             exp_annotations:
               summary: A provider has taken money that belongs to no known order.
               runbook: docs/runbook.md#orderclockpaymentsunmatched
+
+  - name: refunds_failed alerts for as long as it is given
+    interval: 1m
+    input_series:
+      - series: orderclock_warning{code="refunds_failed"}
+        values: 0 1 0
+    alert_rule_test:
+      - {alertname: OrderclockRefundsFailed, eval_time: 30s, exp_alerts: []}
+      - {alertname: OrderclockRefundsFailed, eval_time: 2m, exp_alerts: []}
+      - alertname: OrderclockRefundsFailed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A refund has failed, and is due again.
+              runbook: docs/runbook.md#orderclockrefundsfailed
+
+  - name: refunds_stuck alerts for as long as it is given
+    interval: 1m
+    input_series:
+      - series: orderclock_warning{code="refunds_stuck"}
+        values: 0 1 0
+    alert_rule_test:
+      - {alertname: OrderclockRefundsStuck, eval_time: 30s, exp_alerts: []}
+      - {alertname: OrderclockRefundsStuck, eval_time: 2m, exp_alerts: []}
+      - alertname: OrderclockRefundsStuck
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Refunds that were sent are not getting through.
+              runbook: docs/runbook.md#orderclockrefundsstuck

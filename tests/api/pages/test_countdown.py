@@ -182,6 +182,7 @@ def test_status_is_for_any_origin_and_never_cached(client, buyer):
         "status": "pending",
         "expires_at": order["expires_at"],
         "payment_processing": False,
+        "payment_mismatch": False,
         "cancel_reason": None,
         "still_to_pay": "$7.50",
         "total": "$10.00",

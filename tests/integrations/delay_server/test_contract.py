@@ -10,7 +10,8 @@ import pytest
 from app.events.webhooks.store import list_deliveries
 from app.integrations.delay_server.wiring import delay_server_loops
 from app.kit.loops import running
-from app.orders.models import Money, Update
+from app.orders.models import Update
+from app.orders.money import Money
 from app.orders.rules.updates import update
 from app.orders.store import lookups
 from app.schemas import answers

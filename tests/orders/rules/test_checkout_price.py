@@ -2,7 +2,8 @@
 
 import pytest
 
-from app.orders.models import Attempt, Change, Money, Order
+from app.orders.models import Attempt, Change, Order
+from app.orders.money import Money
 from app.orders.rules import lifecycle, payments
 
 ORDER = Order(1, "a", 2000, "USD", None, "{}", None, 0, 100, 100)
@@ -36,9 +37,8 @@ def test_only_a_checkout_in_time_for_what_is_owed_moves_the_amount(
 
 def test_a_price_with_its_shipping_fits_an_order_too():
     money = Money("stripe", "pi_1", 1850, "USD", price=1500, shipping=500)
-    assert payments.is_for_this_sum(ORDER, money)
     part = payments.record(Change(50, ORDER), "pay_1", checkout(1850, None))
-    order = payments.fit_recorded(Change(60, part.order), part.payment, money).order
+    order = payments.take(Change(60, part.order, known_payment=part.payment), "", money, None).order
     assert (order.status, order.amount) == ("paid", 1850)
 
 
@@ -50,7 +50,9 @@ def test_a_checkout_for_the_rest_pays_a_part_paid_order():
 
 def test_a_part_payment_pays_the_order_once_its_checkout_shows_the_discount():
     part = payments.record(Change(50, ORDER), "pay_1", checkout(1800, None))
-    order = payments.fit_recorded(Change(60, part.order), part.payment, checkout(1800, 2000)).order
+    order = payments.take(
+        Change(60, part.order, known_payment=part.payment), "", checkout(1800, 2000), None
+    ).order
     assert (order.status, order.amount, order.paid_at) == ("paid", 1800, 50)
 
 
@@ -64,3 +66,20 @@ def test_money_found_after_a_blind_timeout_is_late_only_if_its_checkout_was_seen
     attempt = Attempt("att_1", "a", "stripe", "cs_1", 0, said_open=said_open)
     change = payments.record(Change(300, order, (), (attempt,)), "pay_1", checkout(2000, 2000))
     assert change.refunds[0].reason == reason
+
+
+@pytest.mark.parametrize(
+    ("sums", "explained", "unexplained"),
+    [
+        ({}, [2000], [1999, 2001]),
+        ({"tax": 380}, [2000, 2380], [2379, 2381]),
+        ({"discount": 200, "tax": 342}, [2000, 2380], [2378, 2382]),
+        ({"discount": 200, "tax": 342, "shipping": 500}, [2500, 2380, 2880], [2900]),
+        ({"discount": 200, "tax": 437, "shipping": 500}, [2500, 2380, 2975], [2900]),
+    ],
+)
+def test_a_checkout_explains_its_price_with_or_without_tax_and_shipping(
+    sums, explained, unexplained
+):
+    money = Money("stripe", "pi_1", 1, "USD", price=2000, **sums)
+    assert [owed for owed in (*explained, *unexplained) if money.explains(owed)] == explained

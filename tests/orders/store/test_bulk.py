@@ -24,6 +24,7 @@ async def test_every_field_that_is_not_fixed_at_creation_is_saved(service):
         "cancel_reason": "requested",
         "cancel_note": "note",
         "overruled_by": "limit",
+        "mismatches": "pay_1",
     }
     await service.ledger.apply("a", lambda start: start.with_order(**values))
     assert await read(service, "a") == replace(order, **values, held_by="worker")

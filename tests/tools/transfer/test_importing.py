@@ -8,7 +8,8 @@ import pytest
 
 from app.kit.times import DAY, HOUR, format_time
 from app.orders.erase import erase
-from app.orders.models import Draft, Money, Order, ReminderDraft, Update
+from app.orders.models import Draft, Order, ReminderDraft, Update
+from app.orders.money import Money
 from app.orders.reminder_service import list_reminders
 from app.orders.rules.lifecycle import cancel_on_request
 from app.orders.rules.updates import update

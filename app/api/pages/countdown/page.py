@@ -37,7 +37,8 @@ def status_view(order: Order, now: int, is_paying: bool, language: str, shop: st
     def unless_zero(minor_units: int) -> str | None:
         return format_amount(minor_units, order.currency, language) if minor_units else None
 
-    partly_paid = order.status == "pending" and order.amount_kept > 0
+    is_mismatch = order.held_by == "payment_mismatch"
+    partly_paid = order.status == "pending" and order.amount_kept > 0 and not is_mismatch
     due = order.amount - order.amount_kept
     amount = format_amount(order.amount, order.currency, language)
     return {
@@ -45,6 +46,7 @@ def status_view(order: Order, now: int, is_paying: bool, language: str, shop: st
         "expires_at": format_time(order.expires_at),
         "remaining_ms": order.remaining_ms(now),
         "payment_processing": is_paying,
+        "payment_mismatch": is_mismatch,
         "cancel_reason": order.cancel_reason,
         "still_to_pay": format_amount(due, order.currency, language) if partly_paid else None,
         "total": amount if order.amount else FREE_WORDS[language]["free"],
@@ -71,6 +73,7 @@ def order_page(
     seconds = math.ceil(status["remaining_ms"] / SECOND)
     deadline = datetime.fromtimestamp(order.expires_at // SECOND, UTC)
     words = (FREE_WORDS if status["free"] else WORDS)[language]
+    is_slow = is_paying or status["payment_mismatch"]
     response = _render(
         "countdown.html",
         200,
@@ -86,7 +89,7 @@ def order_page(
         created_at=format_time(order.created_at),
         deadline=f"{format_date(deadline, locale=language)} {deadline:%H:%M} UTC",
         share_left=status["remaining_ms"] / max(order.expires_at - order.created_at, 1),
-        refresh_in=SLOW_RETRY_SECONDS if is_paying else seconds + 1 if seconds else RETRY_SECONDS,
+        refresh_in=SLOW_RETRY_SECONDS if is_slow else seconds + 1 if seconds else RETRY_SECONDS,
         **_clock_face(seconds, language, words),
     )
     response.headers["Content-Security-Policy"] = _POLICY
@@ -112,6 +115,8 @@ def _render(template: str, code: int, language: str, up: str, **values: object) 
 
 
 def _state(order: Order, seconds: int) -> str:
+    if order.held_by == "payment_mismatch":
+        return "mismatch"
     if order.status == "pending":
         return "pending" if seconds else "checking"
     return "timeout" if order.cancel_reason == "timeout" else order.status

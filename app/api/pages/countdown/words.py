@@ -20,6 +20,10 @@ ENGLISH: dict[str, Any] = {
             "title": "Your payment is on its way",
             "hint": "It can take a few days. Your order is held, so please don't pay again.",
         },
+        "mismatch": {
+            "title": "The shop is checking a payment",
+            "hint": "It differs from your order, which is held. Please don't pay again.",
+        },
         "paid": {"title": "Paid", "hint": "Thank you! You can close this page."},
         "timeout": {
             "title": "Order cancelled",
@@ -67,6 +71,10 @@ CHINESE: dict[str, Any] = {
         "processing": {
             "title": "付款处理中",
             "hint": "到账可能需要几天，订单已保留，请勿重复支付。",
+        },
+        "mismatch": {
+            "title": "商家正在核对付款",
+            "hint": "付款与订单不完全一致，订单已保留，请勿重复支付。",
         },
         "paid": {"title": "支付成功", "hint": "感谢您的购买，现在可以关闭此页面。"},
         "timeout": {"title": "订单已取消", "hint": "支付已超时。如已扣款，请联系商家退款。"},

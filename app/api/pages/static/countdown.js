@@ -86,7 +86,8 @@ function drawOpenOrder(face) {
   drawSum("due", still_to_pay);
 }
 
-function stateOf({ status, cancel_reason, payment_processing }, seconds) {
+function stateOf({ status, cancel_reason, payment_processing, payment_mismatch }, seconds) {
+  if (payment_mismatch) return "mismatch";
   if (status === "pending" && payment_processing) return "processing";
   if (status === "pending") return seconds > 0 ? "pending" : "checking";
   return cancel_reason === "timeout" ? "timeout" : status;
