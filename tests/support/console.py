@@ -65,9 +65,9 @@ def tab_to(target):
     pytest.fail(f"Tab never reaches {target}")
 
 
-def downloaded(page):
+def downloaded(page, part="#view"):
     with page.expect_download() as download:
-        press(page, "Download CSV")
+        press(page.locator(part), "Download CSV")
     text = download.value.path().read_text(encoding="utf-8")
     assert text.startswith("\ufeff")
     return list(csv.DictReader(text[1:].splitlines()))

@@ -32,7 +32,7 @@ function extend(session, order) {
 }
 
 function change(session, order) {
-  const { currency, amount_received: received } = order;
+  const { currency, amount_kept: received } = order;
   const paysIt = received ? `Lowering it to ${money(received, currency)}, which was received, marks the order as paid for good.` : null;
   const readers = {
     amount: (text) => fromDecimal(text, currency) ?? mistake(`Write the amount like ${toDecimal(1999, currency)}, with no commas.`),
@@ -80,7 +80,7 @@ function readMetadata(text) {
 }
 
 function cancel(session, order) {
-  const refund = order.amount_received ? ` The ${money(order.amount_received, order.currency)} that was received becomes a refund.` : "";
+  const refund = order.amount_kept ? ` The ${money(order.amount_kept, order.currency)} that was received becomes a refund.` : "";
   return {
     title: `Cancel this order for ${amountOf(order)}?`,
     text: `Order ${order.id} ends now, and your shop is told to release its stock.${refund} This can't be undone.`,

@@ -26,7 +26,7 @@ export function releaseAllButton(session, held_by, number) {
   const question = () => ({
     title: `Release all orders under “${name}”?`,
     text: `That is ${many(number, "order")} now, and any that join them before you confirm. They may have been paid. ${check} ${consequence("They time")}`,
-    fields: [...(held_by === "confirm_hook" ? [] : [field("Only at this provider (optional)", "provider", { hint, autocapitalize: "off" })]), noteField()],
+    fields: [...(["confirm_hook", "payment_mismatch"].includes(held_by) ? [] : [field("Only at this provider (optional)", "provider", { hint, autocapitalize: "off" })]), noteField()],
     confirm: "Release them all",
     danger: true,
     run: ({ provider, note }) => release(session, { held_by, provider: provider?.trim() || null }, note, "No such order is held any more, or those that are fail to end."),

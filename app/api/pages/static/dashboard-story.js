@@ -32,19 +32,22 @@ function hold({ held_by, held_since, last_error, next_try_at }) {
 }
 
 function ending(order, mayBePaid) {
-  const { status, amount, amount_received, currency, remaining_ms } = order;
+  const { status, amount, amount_kept, currency, remaining_ms } = order;
   const [deadline, paid] = [whenExactly(order.expires_at), amount ? "paid" : "confirmed"];
   if (status === "paid") return `This order was ${paid} on ${whenExactly(order.paid_at)}.`;
   if (order.cancel_reason === "timeout") return `This order timed out, because it was not known to be ${paid} by ${deadline}.`;
   if (status === "cancelled") return `This order was cancelled on request on ${whenExactly(order.cancelled_at)}.`;
   const missing = mayBePaid ? "is not known to have arrived" : "is still to be paid";
-  const owed = amount ? `${money(amount - amount_received, currency)} ${missing}` : "It is still to be confirmed";
+  const owed = amount ? `${money(amount - amount_kept, currency)} ${missing}` : "It is still to be confirmed";
   if (remaining_ms) return `${owed}. The deadline is in ${span(remaining_ms)}, on ${deadline}.`;
   return `${owed}. The order is still pending, although its deadline passed on ${deadline}.`;
 }
 
 function aboutRefund(refund) {
   const why = `The buyer ${REFUND_REASONS[refund.reason] ?? `is owed money (${refund.reason})`}`;
+  if (refund.moved_to) return `${why}, and the ${amountOf(refund)} was moved to order ${refund.moved_to}.`;
+  if (refund.status === "due" && refund.sent_at) return `${why}, and ${amountOf(refund)} is on its way back.`;
+  if (refund.status === "due" && refund.failure) return `${why}, but the refund of ${amountOf(refund)} failed, and is due again.`;
   if (refund.status === "due") return `${why}, so ${amountOf(refund)} must be given back.`;
   if (refund.status === "kept") return `${why}, and you chose to keep the ${amountOf(refund)}.`;
   return `${why}, and ${amountOf(refund)} was given back on ${whenExactly(refund.settled_at)}.`;

@@ -6,6 +6,7 @@ import { amountOf } from "./dashboard-money.js";
 import { OUTCOMES, REFUND_REASONS, holdOf } from "./dashboard-words.js";
 
 const nameOf = ({ provider, reference }) => `${provider} ${reference}`;
+const wasOwed = ({ reason }) => !["at_provider", "chargeback", "not_captured"].includes(reason);
 const isFree = ({ amount }) => amount === 0;
 const dueBy = (order) => `To be ${isFree(order) ? "confirmed" : "paid"} by ${whenExactly(order.expires_at)}`;
 const joined = (...parts) => parts.filter(Boolean).join(" · ") || null;
@@ -33,6 +34,8 @@ const TELLERS = {
     `Refund of ${amountOf(refund)} due`,
     `The buyer ${REFUND_REASONS[refund.reason] ?? refund.reason}`,
   ],
+  "refund.sent": ({ refund }) => ["plain", `Refund of ${amountOf(refund)} sent`],
+  "refund.failed": ({ refund }) => ["bad", `Refund of ${amountOf(refund)} failed`, refund.failure],
   "refund.settled": ({ refund }) => [
     "good",
     `Refund of ${amountOf(refund)} settled`,
@@ -82,7 +85,8 @@ function stepsWithNoEvent({ order, events, attempts, payments, refunds }) {
     ...payments.map((payment) => step("payment.recorded", payment.recorded_at, { payment })),
     step("order.paid", order.paid_at, { order }),
     step("order.cancelled", order.cancelled_at, { order }),
-    ...refunds.map((refund) => step("refund.due", refund.created_at, { refund })),
+    ...refunds.filter(wasOwed).map((refund) => step("refund.due", refund.created_at, { refund })),
+    ...refunds.map((refund) => step("refund.sent", refund.sent_at, { refund })),
     ...refunds.map((refund) => step("refund.settled", refund.settled_at, { refund })),
     ...refunds.map((refund) => step("refund.kept", refund.kept_at, { refund })),
   ].filter((each) => each.timestamp && !told.has(about(each)));

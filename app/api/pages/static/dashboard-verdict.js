@@ -22,6 +22,8 @@ const ROWS = {
   cancelled_unverified: ["#orders?flagged=true", "See the flagged orders"],
   payments_unmatched: ["#unmatched", "See the payments"],
   refunds_ageing: REFUNDS,
+  refunds_failed: REFUNDS,
+  refunds_stuck: REFUNDS,
   refunds_due: REFUNDS,
   receiver_down: WEBHOOKS,
   webhooks_failed: WEBHOOKS,

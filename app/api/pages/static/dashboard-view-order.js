@@ -8,6 +8,7 @@ import { orderActions } from "./dashboard-order-actions.js";
 import { card, pill, reference, table } from "./dashboard-parts.js";
 import { story } from "./dashboard-story.js";
 import { timeline } from "./dashboard-timeline.js";
+import { paymentColumns } from "./dashboard-view-payments.js";
 import { refundColumns } from "./dashboard-view-refunds.js";
 import { isFlagged, standing } from "./dashboard-words.js";
 
@@ -30,6 +31,7 @@ export const order = {
         h("div", { id: "story" }, story(history)),
         sums(history),
       ),
+      payments.length > 0 && card("payments", "Payments", table(paymentColumns(session, history), payments)),
       refunds.length > 0 && card("refunds", "Refunds", table(refundColumns(session, { withOrder: false }), refunds)),
       h(
         "div.halves",
@@ -47,10 +49,13 @@ export const order = {
 
 /** The order's own sums leave out money in other currencies, which a buyer is owed all the same. */
 function sums({ order, payments, refunds }) {
-  const isForeign = ({ currency }) => currency !== order.currency;
+  const isForeign = ({ currency, order_id, moved_to }) => currency !== order.currency && order_id && !moved_to;
   const foreignRefunds = (status) => refunds.filter((each) => isForeign(each) && each.status === status);
+  const gone = [...foreignRefunds("due"), ...foreignRefunds("settled")].map((each) => ({ ...each, amount: -each.amount }));
+  const foreignKept = [...payments.filter(isForeign), ...gone];
   const cell = (name, amount, foreign) => {
-    const currencies = [...new Set(foreign.map((each) => each.currency))];
+    const hasSome = (code) => foreign.reduce((total, each) => total + (each.currency === code ? each.amount : 0), 0);
+    const currencies = [...new Set(foreign.map((each) => each.currency))].filter(hasSome);
     const totals = currencies.map((currency) => totalOf(foreign.filter((each) => each.currency === currency)));
     if (amount || !totals.length) totals.unshift(money(amount, order.currency));
     return h("div", h("dt", name), totals.map((total) => h("dd.amount", total)));
@@ -58,7 +63,7 @@ function sums({ order, payments, refunds }) {
   return h(
     "dl.sums",
     cell("Received", order.amount_received, payments.filter(isForeign)),
-    cell("Kept", order.amount_kept, foreignRefunds("kept")),
+    cell("Kept", order.amount_kept, foreignKept),
     cell("Refund due", order.amount_refund_due, foreignRefunds("due")),
     cell("Refunded", order.amount_refunded, foreignRefunds("settled")),
   );

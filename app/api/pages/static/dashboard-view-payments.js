@@ -7,18 +7,18 @@ import { moneyTabs } from "./dashboard-money-tabs.js";
 import { sum } from "./dashboard-money.js";
 import { loadPage, pagedTable } from "./dashboard-pager.js";
 import { actionsColumn, orderLink, pill, reference, time } from "./dashboard-parts.js";
-import { paymentActions } from "./dashboard-payment-actions.js";
+import { paymentActions, recordButton } from "./dashboard-payment-actions.js";
 import { OUTCOMES } from "./dashboard-words.js";
 
-const TONES = { paid: "good", partial: "info", dismissed: "muted" };
+const TONES = { paid: "good", partial: "info", dismissed: "muted", returned: "muted" };
 const UNMATCHED = { outcome: "unmatched" };
 
-export const paymentColumns = (session) => [
+export const paymentColumns = (session, history) => [
   ["Payment", ({ amount, currency, recorded_at }) => [h("b", sum(amount, currency)), h("p.hint", time(recorded_at))], "main"],
-  ["Order", ({ order_id }) => (order_id ? orderLink(order_id) : h("span.hint", "No order"))],
+  !history && ["Order", ({ order_id, mismatch_for }) => (order_id ? orderLink(order_id) : h("span.hint", mismatch_for ? ["Names ", orderLink(mismatch_for)] : "No order"))],
   ["Reference", reference, "long"],
   ["Outcome", ({ outcome, note }) => [pill(TONES[outcome] ?? "warn", OUTCOMES[outcome] ?? outcome), h("p.hint.id", { dir: "auto" }, note)]],
-  actionsColumn(session, (payment) => payment.outcome === "unmatched" && paymentActions(session, payment)),
+  actionsColumn(session, (payment) => paymentActions(session, payment, history)),
 ];
 
 const query = (params) => ({ outcome: params.outcome, ...period(params), newest_first: true });
@@ -40,8 +40,8 @@ export const unmatched = {
   title: () => "Unmatched payments",
   load: (session, params) => loadPage(session, "payments", params, UNMATCHED),
   head: (session) => [
-    h("div.buttons", moneyTabs(session, "unmatched"), exportButton(session, "payments", UNMATCHED)),
-    h("p.hint", "A provider reported this money for no order that orderclock knows. Look each reference up there to see whose it is."),
+    h("div.buttons", moneyTabs(session, "unmatched"), recordButton(session), exportButton(session, "payments", UNMATCHED)),
+    h("p.hint", "This money was reported for no order that orderclock knows. Look each reference up at its provider to see whose it is."),
   ],
   body: (session, params, page) => h("div.card", pagedTable(paymentColumns(session), page, params, "Every payment has its order.")),
 };

@@ -9,7 +9,7 @@ import { moneyTabs } from "./dashboard-money-tabs.js";
 import { sum, totalOf } from "./dashboard-money.js";
 import { loadPage, pagedTable } from "./dashboard-pager.js";
 import { action, actionsColumn, orderLink, pill, reference, time } from "./dashboard-parts.js";
-import { keep, nameOf, settle } from "./dashboard-refund-actions.js";
+import { keep, nameOf, send, settle } from "./dashboard-refund-actions.js";
 import { REFUND_REASONS } from "./dashboard-words.js";
 
 const STATUSES = { "": "Due", settled: "Settled", kept: "Kept", any: "Any" };
@@ -62,12 +62,13 @@ export function refundColumns(session, { withOrder }) {
   const why = (refund) => h("p.hint", REFUND_REASONS[refund.reason] ?? refund.reason);
   const buttons = (refund) =>
     isDue(refund) && [
+      !refund.sent_at && action(session, "Send", () => send(session, [refund]), { label: `Send ${nameOf(refund)}` }),
       action(session, "Settle", () => settle(session, [refund]), { label: `Settle ${nameOf(refund)}` }),
-      action(session, "Keep", () => keep(session, [refund]), { label: `Keep ${nameOf(refund)}` }),
+      !refund.sent_at && action(session, "Keep", () => keep(session, [refund]), { label: `Keep ${nameOf(refund)}` }),
     ];
   return [
     ["Refund", (refund) => [h("b", sum(refund.amount, refund.currency)), why(refund)], "main"],
-    withOrder && ["Order", (refund) => orderLink(refund.order_id)],
+    withOrder && ["Order", (refund) => (refund.order_id ? orderLink(refund.order_id) : h("span.hint", "No order"))],
     ["Payment to refund", ({ payment }) => payment && reference(payment), "long"],
     ["Status", (refund) => state(refund, session.stats.now)],
     actionsColumn(session, buttons),
@@ -75,7 +76,11 @@ export function refundColumns(session, { withOrder }) {
 }
 
 function state(refund, now) {
-  if (isDue(refund)) return h("span.warn", `Owed for ${span(between(refund.created_at, now))}`);
+  if (isDue(refund) && refund.sent_at) return [pill("info", "On its way"), " ", time(refund.sent_at)];
+  if (isDue(refund)) {
+    const owed = h("span.warn", `Owed for ${span(between(refund.created_at, now))}`);
+    return [owed, refund.failure && h("p.bad.id", `It failed: ${refund.failure}`)];
+  }
   const remarks = [refund.reference, refund.note].filter(Boolean).join(" · ");
   const label = refund.status === "kept" ? pill("muted", "Kept") : pill("good", "Settled");
   return [label, " ", time(refund.settled_at ?? refund.kept_at), h("p.hint.id", { dir: "auto" }, remarks)];
@@ -104,6 +109,7 @@ function bulkBar(session, due) {
       h(
         "div.buttons",
         h("span", `${chosen.length} selected: `, h("b", totalOf(chosen))),
+        action(session, "Send selected", () => send(session, chosen)),
         action(session, "Settle selected", () => settle(session, chosen), { kind: "primary" }),
         action(session, "Keep selected", () => keep(session, chosen)),
       ),

@@ -1,4 +1,4 @@
-// Reports over a range of days: how long buyers take, and each day's orders and money.
+// Reports over a range of days: how long buyers take, each day's orders, and the money that moved.
 
 import { addressWith } from "./dashboard-address.js";
 import { exactNumbers } from "./dashboard-api.js";
@@ -8,6 +8,7 @@ import { days, filters, select } from "./dashboard-filters.js";
 import { count } from "./dashboard-format.js";
 import { sum, whole } from "./dashboard-money.js";
 import { card, choices, empty } from "./dashboard-parts.js";
+import { moneyCard } from "./dashboard-money-report.js";
 import { timeToPay } from "./dashboard-time-to-pay.js";
 
 const PATIENCE_SECONDS = 120;
@@ -23,8 +24,8 @@ export const reports = {
   async load(session, params) {
     const options = { query: range(session, params), reviver: exactNumbers, patience: PATIENCE_SECONDS };
     const read = (name) => session.call(`reports/${name}`, options);
-    const [daily, foreign, paying] = await Promise.all(["daily", "wrong-currency", "time-to-pay"].map(read));
-    return { rows: addedUp([...daily.data, ...foreign.data]), paying };
+    const [daily, foreign, paying, moved] = await Promise.all(["daily", "wrong-currency", "time-to-pay", "money"].map(read));
+    return { rows: addedUp([...daily.data, ...foreign.data]), paying, moved: moved.data };
   },
   head(session, params) {
     const chosen = range(session, params);
@@ -35,14 +36,16 @@ export const reports = {
       filters(days(chosen), select("Time zone", "timezone", chosen, zones)),
     ];
   },
-  body(session, params, { rows, paying }) {
-    if (!rows.length) return h("div.card", empty("No order was created on these days."));
+  body(session, params, { rows, paying, moved }) {
+    const money = moved.length > 0 && moneyCard(session, range(session, params), moved);
+    if (!rows.length) return [h("div.card", empty("No order was created on these days.")), money];
     const { from, to } = range(session, params);
     const hint = "By the day that each order was created, as it stands now. Money counts in the currency that it was paid in.";
     const download = csvButton(`daily-${from}-to-${to}.csv`, ["date", "currency", ...FIELDS], async () => rows);
     return [
       card("time-to-pay", "Time to pay", timeToPay(paying)),
       card("daily", "Each day", h("div.toolbar", h("p.hint", hint), download), dailyTable(rows)),
+      money,
     ];
   },
 };

@@ -7,6 +7,9 @@ export const REFUND_REASONS = {
   reported_late: "paid in time, reported too late",
   duplicate: "paid twice",
   wrong_currency: "paid in another currency",
+  at_provider: "was refunded outside orderclock",
+  chargeback: "won a dispute",
+  not_captured: "authorised more than was captured",
 };
 
 export const OUTCOMES = {
@@ -17,6 +20,7 @@ export const OUTCOMES = {
   wrong_currency: "Wrong currency",
   unmatched: "Unmatched",
   dismissed: "Dismissed",
+  returned: "Gone back",
 };
 
 // `check` is what to do before a release.
@@ -36,6 +40,11 @@ export const HELD_BY = {
     tone: "info",
     why: "The buyer has paid by a slow method, such as a bank debit, which can take days to settle. Nobody needs to act.",
     check: "The provider says that the money is on its way, and releasing does not stop it.",
+  },
+  payment_mismatch: {
+    name: "Payment does not match",
+    why: "A payment names it, but is short, in another currency, or from a checkout that is not registered. Accept that payment on the order's page, or release the order.",
+    check: "A payment names it, which you can accept instead.",
   },
   pause: {
     name: "Paused",

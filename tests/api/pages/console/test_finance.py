@@ -151,7 +151,10 @@ def test_a_report_adds_up_a_zones_days_and_weighs_other_holds(signed_in, system,
     euros = ["EUR", "0", "0", "0", "0", "€0.00", "€46.00", "€0.00"]
     dollars = ["USD", "4", "2", "2", "0", "$20.00", "$20.00", "$0.00"]
     expect(page.locator("#daily .total td")).to_have_text(euros + dollars)
-    sums = [(day["date"], day["amount_kept"], day["amount_refund_due"]) for day in downloaded(page)]
+    sums = [
+        (day["date"], day["amount_kept"], day["amount_refund_due"])
+        for day in downloaded(page, "#daily")
+    ]
     assert sums == [
         ("2023-05-01", "0", "4600"),
         ("2023-05-01", "0", "2000"),
