@@ -133,7 +133,7 @@ async def test_a_free_order_with_a_reminder_comes_in_and_every_kind_of_event_goe
         await shop.events(2)
         await service.ledger.apply("free", lambda c: update(c, Update({"amount": 5}), holds))
         await payments.report("free", Money("bank", "t-1", 5, "EUR"))
-        await payments.keep((await listed(service, lookups.refunds))[0].id, None)
+        await payments.refunds.keep((await listed(service, lookups.refunds))[0].id, None)
         await payments.keep_unmatched(Money("bank", "t-2", 5, "USD"))
         await payments.dismiss((await listed(service, lookups.payments))[-1].id, None)
         published = {m.headers["event-type"]: m for m in (await shop.events(7)).values()}
