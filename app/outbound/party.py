@@ -50,7 +50,7 @@ class Party(Generic[T, A]):
         return bool(self.in_hand or self._probes)
 
     def room(self, line: Line) -> int:
-        if self.circuit.is_open or len(self._results) > MOST_UNRECORDED:
+        if self._queue.is_closing or self.circuit.is_open or len(self._results) > MOST_UNRECORDED:
             return 0
         places = (self._queue.at_once[line] - self._busy[line]) * self._batch + self._queue.ahead
         room = min(places, self.pace.room if self.pace else places) - len(self._waiting[line])

@@ -28,6 +28,7 @@ class Queue(ABC, Generic[T, A]):
         self.database = database
         self.worker = worker
         self.parameters = {"me": worker, **parameters}
+        self.is_closing = False  # other loops may still offer it rows, as they finish
 
     @abstractmethod
     async def items(self, rows: Sequence[Row], *related: Sequence[Row]) -> Sequence[T | None]:

@@ -95,6 +95,7 @@ class Runner(Loop, Generic[T, A]):
             await self.wakeup.wait(min(rest, REST_WITHOUT_ROOM))
 
     async def finish(self) -> None:
+        self.queue.is_closing = True
         parties = list(self._parties.values())
         await asyncio.gather(*(party.finish(FINISH_SECONDS) for party in parties))
         await self.queue.close()

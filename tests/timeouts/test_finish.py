@@ -1,5 +1,7 @@
 """The statements that decide in SQL do what the rule would, and cost what the design says."""
 
+import asyncio
+from contextlib import AsyncExitStack
 from itertools import product
 
 import pytest
@@ -100,7 +102,12 @@ async def test_an_order_takes_one_statement_for_each_party_and_one_fsync_to_reac
         urls = {f"{hook}_url": receiver.url for hook in hooks}
         webhooks = {"webhook_urls": [f"{inbox.url}#order.cancelled"], "webhook_secrets": [SECRET]}
         oc = await installation.start(without=["sweeper"], **urls, **webhooks)
+
+        async def is_acknowledged():
+            return not await oc.listed("deliveries")
+
         for id_ in ("first", "second"):
+            await eventually(is_acknowledged)  # or the skip would outlast the delivery's lease
             await oc.create(id_)
             if "close" in hooks:
                 await oc.register(id_, "bank", id_)
@@ -118,9 +125,29 @@ async def test_an_order_takes_one_statement_for_each_party_and_one_fsync_to_reac
         assert len(on_its_way) == statements
         assert ["synchronous_commit" in text for text in on_its_way].count(False) == 1
         assert sent.body == (await oc.listed("events", order_id="second"))[-1]
-
-        async def is_acknowledged():
-            return not await oc.listed("deliveries")
-
         await eventually(is_acknowledged)
         assert len(inbox.received) == 2
+
+
+async def test_an_order_that_ends_while_its_worker_stops_leaves_its_webhook_to_the_next(
+    installation, receiver
+):
+    async def answer_late(_):
+        await asyncio.sleep(0.5)
+        return web.json_response({"status": "closed"})
+
+    receiver.answer = answer_late
+    with Receiver() as inbox:
+        webhooks = {"webhook_urls": [f"{inbox.url}#order.cancelled"], "webhook_secrets": [SECRET]}
+        oc = await installation.start("api", close_url=receiver.url, **webhooks)
+        await oc.create("A")
+        await oc.register("A", "bank", "A")
+        oc.clock.skip(HOLD)
+        async with AsyncExitStack() as worker:
+            await oc.start("worker", worker, close_url=receiver.url, **webhooks)
+            await eventually(lambda: receiver.received)
+        assert (await oc.order("A"))["status"] == "cancelled"
+        assert (await oc.listed("deliveries"), inbox.received) == ([], [])
+
+        await oc.start("worker", close_url=receiver.url, **webhooks)
+        await eventually(lambda: inbox.about("A"))
