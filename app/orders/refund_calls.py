@@ -5,6 +5,7 @@ still due. So it is safe after a crash, a lost reply, a forgotten key or a resto
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import ClassVar, NamedTuple, Protocol
 
 import structlog
@@ -106,6 +107,8 @@ class RefundCalls(Queue[str, RefundNews]):
         super().__init__(ledger.database, worker, parties=[PROVIDER + name for name in routes])
         self._routes = routes
         self._refunds = RefundService(ledger)
+        for labels in product(routes, ("answered", "pending", "refused", "no_answer")):
+            metrics.refund_calls.labels(*labels)  # so that an alert on an increase sees the first
 
     def pace(self, party: str) -> Pace | None:
         return self._routes[party].pace if party in self._routes else None

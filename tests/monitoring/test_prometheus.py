@@ -90,7 +90,7 @@ def running(tmp_path_factory, postgres):
         with Deployment(folder, postgres.create_database(), redis.url, **hooks) as deployment:
             deployment.migrate()
             deployment.api()
-            deployment.workers(2)
+            deployment.workers(2, stripe_api_key="sk_test_never_called")
             yield deployment
 
 
