@@ -35,7 +35,7 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	@scripts/get-servers stripe-mock $(SLOW_SERVERS)
-	$(PYTEST) -n 2 -m "slow and not broker" $(ARGS)
+	$(PYTEST) -n 3 -m "slow and not broker" $(ARGS)
 
 # With no network, since some of these servers listen on every interface.
 test-brokers: .venv/installed-dev

@@ -8,12 +8,20 @@ from aiohttp import web
 from tests.support.cross_checks import digest
 from tests.support.receiver import Received, Receiver
 
+NEW_FIELDS = {
+    "order": ("held_by",),
+    "payment": ("mismatch_for",),
+    "refund": ("sent_at", "failed_at", "failure", "moved_to"),
+}
+
 
 def as_released(event: dict[str, Any]) -> dict[str, Any]:
     """Return an event without the fields that the release does not know."""
-    data = {name: value for name, value in event["data"].items() if name != "attempt"}
-    if order := data["order"]:
-        data["order"] = {name: value for name, value in order.items() if name != "held_by"}
+    data = {
+        name: part and {k: v for k, v in part.items() if k not in NEW_FIELDS.get(name, ())}
+        for name, part in event["data"].items()
+        if name != "attempt"
+    }
     return event | {"data": data}
 
 

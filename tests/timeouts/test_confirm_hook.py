@@ -262,8 +262,9 @@ async def test_orders_that_cannot_be_written_are_listed_and_hold_up_no_other(wit
     assert "bad row" in warnings["orders_failing"]
     assert "confirm_failing" not in warnings
 
-    await mend()
     late = lateness()
+    oc.clock.skip(60)  # first, since a retry may come as soon as the write works
+    await mend()
     oc.clock.skip(60)
     await oc.ended(*ids)
     assert lateness() - late > 30 * 60  # which is ours, and so shows

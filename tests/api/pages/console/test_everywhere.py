@@ -99,6 +99,7 @@ def test_every_view_fits_each_screen_and_scheme_and_offers_a_read_only_key_no_ac
                 backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
         offered = {"Resume", "Settle", "Keep", "Assign", "Dismiss", "Resend", "Resend all"}
         offered |= {"Erase", "Extend", "Change", "Cancel order"}
+        offered |= {"Send", "Record refund", "Record a payment"}
         assert actions == (offered if key == API_KEY else set())
         assert page.get_by_text("Read-only key", exact=True).is_visible() == (key == READ_KEY)
         assert (page.locator("#content img").count(), visit.errors) == (0, [])
