@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from app.db.base import Session
 from app.orders.errors import Refused
 from app.orders.ledger import Ledger, with_account
-from app.orders.models import Attempt, Change, Name, new_id
+from app.orders.models import Attempt, Change, Name, new_attempt
 from app.orders.rules import attempts, payments
 from app.orders.store import accounts, lookups
 from app.orders.store.gates import has_close_hook, has_key_for
@@ -35,7 +35,7 @@ class AttemptService:
         name = Name(provider, reference)
 
         def new(now: int) -> Attempt:
-            return Attempt(new_id("att_"), order_id, provider, reference, now, amount=amount)
+            return new_attempt(order_id, provider, reference, amount, now)
 
         def rule(start: Change) -> Change:
             if (known := start.known_attempt) is None:

@@ -9,7 +9,7 @@ from app.kit import metrics
 from app.kit.group_commit import GroupCommit
 from app.orders.errors import Invalid, Refused
 from app.orders.ledger import Ledger
-from app.orders.models import Draft, Order, PastTerms
+from app.orders.models import Attempt, Draft, Name, Order, PastTerms
 from app.orders.rules import terms
 from app.orders.store import bulk, erasure, lookups
 from app.orders.store.reminder_queries import timers_of
@@ -24,6 +24,7 @@ class Registered(NamedTuple):
 class _Request(NamedTuple):
     draft: Draft
     keyed: bool = False
+    attempt: Attempt | None = None
 
 
 _Result = Registered | Refused | Invalid | Collision
@@ -38,11 +39,15 @@ class OrderCreator:
         }
 
     async def register(
-        self, draft: Draft, keyed: bool = False, allow_overdue: bool = False
+        self,
+        draft: Draft,
+        keyed: bool = False,
+        allow_overdue: bool = False,
+        attempt: Attempt | None = None,
     ) -> Registered:
-        """`keyed`: the draft's id stands for an Idempotency-Key."""
+        """`keyed`: the id stands for an Idempotency-Key. Only a new order gets the `attempt`."""
         group = self._groups[allow_overdue]
-        return await despite_collisions(lambda: group.submit(_Request(draft, keyed)))
+        return await despite_collisions(lambda: group.submit(_Request(draft, keyed, attempt)))
 
     async def register_all(self, drafts: Sequence[Draft]) -> list[Registered]:
         """Register all of the orders, or none."""
@@ -79,25 +84,34 @@ class OrderCreator:
         """Insert first and ask why not afterwards, so that the usual case is one statement."""
         metrics.batch_size.labels("create").observe(len(requests))
         firsts: dict[str, Draft] = {}
-        for draft, _ in requests:
-            firsts.setdefault(draft.id, draft)
-        holds = self._ledger.holds
-        new = await bulk.insert_if_new(session, list(firsts.values()), holds, allow_overdue)
+        attempts: dict[Name | None, Attempt] = {}
+        for draft, _, attempt in requests:
+            if draft.id not in firsts and _name(attempt) not in attempts:
+                firsts[draft.id] = draft
+                if attempt:
+                    attempts[_name(attempt)] = attempt
+        new = await bulk.insert_if_new(
+            session, [*firsts.values()], self._ledger.holds, allow_overdue, [*attempts.values()]
+        )
         stored, now = dict(new), 0
         past: dict[str, list[PastTerms]] = {}
+        known: dict[Name | None, Attempt] = {}
         if len(new) < len(requests):
-            others = await lookups.orders.find_all(session, "id", list(firsts.keys() - new))
+            known = await lookups.attempts.find_named(session, [*filter(None, attempts)])
+            ids = {request.draft.id for request in requests} - new.keys()
+            others = await lookups.orders.find_all(session, "id", list(ids))
             stored |= {order.id: order for order in others}
             now, past = await session.now(), await lookups.past_terms(session, others)
             if erased := await erasure.erased_among(session, others):
                 requests = [
-                    _Request(terms.without_text(draft) if draft.id in erased else draft, keyed)
-                    for draft, keyed in requests
+                    r._replace(draft=terms.without_text(r.draft)) if r.draft.id in erased else r
+                    for r in requests
                 ]
         return [
             Registered(order, True, order.created_at)
-            if (order := new.pop(request.draft.id, None))
-            else self._explain(request, stored.get(request.draft.id), past, now, allow_overdue)
+            if firsts.get(id_ := request.draft.id) is request.draft
+            and (order := new.pop(id_, None))
+            else self._explain(request, stored.get(id_), past, known, now, allow_overdue)
             for request in requests
         ]
 
@@ -106,6 +120,7 @@ class OrderCreator:
         request: _Request,
         stored: Order | None,
         past: Mapping[str, Sequence[PastTerms]],
+        known: Mapping[Name | None, Attempt],
         now: int,
         allow_overdue: bool,
     ) -> _Result:
@@ -120,11 +135,21 @@ class OrderCreator:
                 terms.resolve_deadline(request.draft, now, now, self._ledger.holds)
         except (Refused, Invalid) as refusal:
             return refusal
+        if taken := known.get(_name(request.attempt)):
+            detail = (
+                f"This attempt is registered for order {taken.order_id}. To take it over, "
+                "create the order without it, and then register it."
+            )
+            return Refused("attempt_conflict", detail)
         return Collision("the order was neither stored nor refused")  # as behind an invalid twin
 
     def _start(self, timers: Mapping[str, int]) -> None:
         self._ledger.timers.add(timers)
         self._ledger.events_written.wake()
+
+
+def _name(attempt: Attempt | None) -> Name | None:
+    return attempt and Name(attempt.provider, attempt.reference)
 
 
 async def _timers(session: Session, results: Sequence[_Result]) -> dict[str, int]:

@@ -217,6 +217,12 @@ class Attempt(Struct, frozen=True):
         return self.status == "open" and self.progress == "processing"
 
 
+def new_attempt(
+    order_id: str, provider: str, reference: str, amount: int | None, now: int = 0
+) -> Attempt:
+    return Attempt(new_id("att_"), order_id, provider, reference, now, amount=amount)
+
+
 # What a provider says of an attempt, unless it has taken money.
 Standing = Literal[
     "closed",  # it can take no more money

@@ -87,16 +87,7 @@ class NewReminder(ReminderTime):
     name: fields.ReminderName = Field(description="Yours. It comes back in the event.")
 
 
-class NewOrder(_Timed):
-    # With no id, so that it can be sent again after it has timed out.
-    model_config = example(
-        amount=1999,
-        currency="USD",
-        expires_in="30s",
-        description="Two seats, row F",
-        metadata={"seats": ["F7", "F8"]},
-    )
-
+class OrderFields(_Timed):
     id: fields.OrderId | None = Field(
         None, description="Your own order number. Left out, it is 32 hex digits."
     )
@@ -141,7 +132,36 @@ class NewOrder(_Timed):
         )
 
 
-class BatchOrder(NewOrder):
+class NewAttempt(Strict):
+    model_config = example(provider="wallet", reference="checkout-5001")
+
+    provider: fields.Provider = Field(
+        description="`stripe`, `alipay`, `wechatpay`, or any other name for the close hook."
+    )
+    reference: fields.Reference = Field(
+        description="The Checkout Session's id, the `out_trade_no`, or the like."
+    )
+    amount: fields.Amount | None = Field(
+        None, description="Only if it pays a part of the order. Otherwise, less holds the order."
+    )
+
+
+class NewOrder(OrderFields):
+    # With no id, so that it can be sent again after it has timed out.
+    model_config = example(
+        amount=1999,
+        currency="USD",
+        expires_in="30s",
+        description="Two seats, row F",
+        metadata={"seats": ["F7", "F8"]},
+    )
+
+    attempt: NewAttempt | None = Field(
+        None, description="Its first checkout, registered in the same transaction."
+    )
+
+
+class BatchOrder(OrderFields):
     model_config = example(id="order-1001", amount=1999, currency="USD", expires_in="15m")
 
     id: fields.OrderId = Field(description="Your own order number.")
@@ -231,20 +251,6 @@ class PaymentName(Strict):
 
     provider: fields.Provider = Field(description="Any name, used the same way each time.")
     reference: fields.Reference = Field(description="The provider's id for the transaction.")
-
-
-class NewAttempt(Strict):
-    model_config = example(provider="wallet", reference="checkout-5001")
-
-    provider: fields.Provider = Field(
-        description="`stripe`, `alipay`, `wechatpay`, or any other name for the close hook."
-    )
-    reference: fields.Reference = Field(
-        description="The Checkout Session's id, the `out_trade_no`, or the like."
-    )
-    amount: fields.Amount | None = Field(
-        None, description="Only if it pays a part of the order. Otherwise, less holds the order."
-    )
 
 
 class AttemptClosing(Strict):

@@ -73,6 +73,10 @@ class NewAttempt(Reference, total=False):
     amount: int | None  # only if it pays a part of the order
 
 
+class Sale(NewOrder, total=False):
+    attempt: NewAttempt | None  # the order's first checkout
+
+
 class AttemptClosing(TypedDict, total=False):
     at_provider: bool
 

@@ -42,7 +42,7 @@ LONG_POLL_SECONDS = 25  # under the 30 s after which many proxies give up
 class Orders(Routes[Mode]):
     @route
     def create(
-        self, *, idempotency_key: str | None = None, **order: Unpack[fields.NewOrder]
+        self, *, idempotency_key: str | None = None, **order: Unpack[fields.Sale]
     ) -> Call[Order]:
         """Create an order. With no `id`, a key keeps a retry from making a second one."""
         if idempotency_key is None and order.get("id") is None:

@@ -23,6 +23,36 @@ def test_an_attempt_is_registered_once_and_for_one_order(client):
     problem(attempt(client, create(client), reference), 409, "attempt_conflict")
 
 
+def sale(client, order_id, reference, **more):
+    checkout = {"provider": "bank", "reference": reference}
+    body = {"id": order_id, "amount": 1000, "currency": "USD", "attempt": checkout, **more}
+    return client.post("/v1/orders", json=body)
+
+
+def test_a_create_registers_its_attempt_once_and_a_repeat_may_bring_another(client):
+    order_id, first, second = unique(), unique(), unique()
+    order = ok(sale(client, order_id, first), 201)
+    [stored] = attempts(client, order)
+    assert (stored["reference"], stored["status"]) == (first, "open")
+    assert stored["created_at"] == order["created_at"]
+    ok(sale(client, order_id, first))
+    assert ok(attempt(client, order, first)) == stored
+    ok(sale(client, order_id, second))
+    assert [each["reference"] for each in attempts(client, order)] == [first, second]
+    ok(report(client, order, reference=first), 201)
+    assert attempts(client, order)[0]["status"] == "paid"
+
+
+def test_a_create_that_is_refused_stores_neither_its_order_nor_its_attempt(client):
+    owner, other, taken, free = unique(), unique(), unique(), unique()
+    ok(sale(client, owner, taken), 201)
+    assert owner in problem(sale(client, other, taken), 409, "attempt_conflict")["detail"]
+    problem(sale(client, other, free, expires_at="2020-01-01T00:00:00Z"), 422, "invalid_request")
+    problem(sale(client, owner, free, amount=1), 409, "order_exists")
+    problem(client.get(f"/v1/orders/{other}"), 404, "order_not_found")
+    ok(sale(client, other, free), 201)
+
+
 def test_no_attempt_starts_on_an_order_that_is_over(unattended):
     problem(attempt(unattended, overdue(unattended), unique()), 409, "deadline_passed")
     order = ok(cancel(unattended, create(unattended)))

@@ -9,7 +9,7 @@ from app.api.openapi import refuses
 from app.api.routing import BatchRoute, IdToCancel, KeyedRoute, OrderId
 from app.orders.erase import erase
 from app.orders.errors import Invalid, order_not_found
-from app.orders.models import new_id
+from app.orders.models import new_attempt, new_id
 from app.orders.rules import lifecycle, updates
 from app.orders.store import listing, lookups
 from app.schemas import answers
@@ -29,7 +29,14 @@ class OrderQuery(OrderFilters, Paging):
     status_code=201,
     response_model=answers.Order,
     responses={200: {"model": answers.Order, "description": "Sent before: the stored order."}},
-    openapi_extra=refuses("order_exists", "order_closed", "idempotency_key_reused"),
+    openapi_extra=refuses(
+        "order_exists",
+        "order_closed",
+        "idempotency_key_reused",
+        "attempt_conflict",
+        "deadline_passed",
+        "too_many_attempts",
+    ),
 )
 async def create_order(
     call: Call,
@@ -52,7 +59,15 @@ async def create_order(
     key = idempotency_key if body.id is None else None
     order_id = body.id or (call.service.tokens.order_id_for(key) if key else new_id())
     call.scope["order_id"] = order_id  # for the log
-    order, is_new, now = await call.service.creator.register(body.draft(order_id), bool(key))
+    asked = body.attempt
+    attempt = asked and new_attempt(order_id, asked.provider, asked.reference, asked.amount)
+    order, is_new, now = await call.service.creator.register(
+        body.draft(order_id), bool(key), attempt=attempt
+    )
+    if asked and not is_new:  # a shop that starts again may have made a new checkout
+        await call.service.attempt_service.open(
+            order_id, asked.provider, asked.reference, asked.amount
+        )
     return answer(call.show(order, now), 201 if is_new else 200)
 
 

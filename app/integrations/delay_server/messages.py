@@ -13,7 +13,7 @@ from app.orders.errors import Invalid
 from app.orders.models import Draft
 from app.schemas.field_errors import MOST_ERRORS, fault_members, plainly
 from app.schemas.json_body import SMALL_BODY, parse_json
-from app.schemas.requests import NewOrder
+from app.schemas.requests import OrderFields
 
 LONGEST_KEY = 255
 
@@ -40,7 +40,7 @@ def read_order(message: TopicMessage, tokens: Tokens) -> Asked:
     if len(message.body) > SMALL_BODY:
         raise Unusable("body_too_large", detail=f"An order is {SMALL_BODY // 1024} KiB at most.")
     try:
-        order = NewOrder.model_validate(parse_json(message.body))
+        order = OrderFields.model_validate(parse_json(message.body))
     except Invalid as error:
         raise invalid([error]) from None
     except ValidationError as failure:

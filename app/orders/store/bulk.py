@@ -8,7 +8,7 @@ import msgspec
 from app.db.base import Database, Session
 from app.db.chain import Chain
 from app.db.sql import declared
-from app.orders.models import Change, Draft, HeldBy, HoldLimits, Order, Reminder
+from app.orders.models import Attempt, Change, Draft, HeldBy, HoldLimits, Order, Reminder
 from app.orders.rules.reminders import put as put_reminder
 from app.orders.store import changes, journal
 from app.orders.store.gates import PAUSE_ENDS
@@ -25,13 +25,9 @@ _DRAFTS = f"json_to_recordset(CAST(convert_from(:drafts, 'UTF8') AS json)) AS t(
 _DRAFTS_FOR_SQLITE = "(SELECT {} FROM json_each(CAST(:drafts AS text))) AS t".format(
     ", ".join(f"json_extract(value, '$.{name}') AS {name}" for name in Draft.__struct_fields__)
 )
-_ALLOWED_DRAFTS = f"""
-    id, amount, currency, description, metadata_json, payment_url,
-    now_ms(), {_DEADLINE}, greatest({_DEADLINE}, now_ms()),
-    'pending', 1, 0, false, 0, 0, 0, 0, true, reminders <> '[]'
-    FROM {{}}
-    WHERE {_DEADLINE} <= now_ms() + :longest_hold
-        AND ({_DEADLINE} > now_ms() OR (allow_overdue OR :all_overdue) AND {_DEADLINE} >= 0)
+_IS_ALLOWED = f"""
+    {_DEADLINE} <= now_ms() + :longest_hold
+    AND ({_DEADLINE} > now_ms() OR (allow_overdue OR :all_overdue) AND {_DEADLINE} >= 0)
 """
 _HELD_AT_ONCE = f"""CASE WHEN expires_at <= created_at THEN
     CASE WHEN created_at < {PAUSE_ENDS} THEN 'pause' ELSE 'worker' END
@@ -39,22 +35,47 @@ END"""
 _IF_NEW = (
     f"ON CONFLICT (id) DO NOTHING RETURNING id, created_at, {journal.returning(_HELD_AT_ONCE)}"
 )
-# Numbered as they were sent, but inserted by id: two batches that share ids then take their locks
-# in one order, and can't deadlock. SQLite has one writer, and needs neither step.
-_INSERT = f"""
-    INSERT INTO orders (seq, {_COLUMNS})
-    SELECT * FROM (SELECT nextval('orders_seq_seq'), {_ALLOWED_DRAFTS.format(_DRAFTS)}) AS numbered
-    ORDER BY id COLLATE "C" {_IF_NEW}
-"""
-_INSERT_FOR_SQLITE = f"""
-    INSERT INTO orders ({_COLUMNS}) SELECT {_ALLOWED_DRAFTS.format(_DRAFTS_FOR_SQLITE)} {_IF_NEW}
-"""
-_CREATE = Chain(
-    {
-        "written": (_INSERT, _INSERT_FOR_SQLITE),
-        **journal.telling("order.created", at="created_at", order="ORDER BY seq"),
-    },
-    ["SELECT id, seq, created_at, expires_at, held_by FROM written"],
+
+
+def _creating(open_attempts: str = "0", only_if: str = "true", **then: str) -> Chain:
+    values = f"""
+        id, amount, currency, description, metadata_json, payment_url,
+        now_ms(), {_DEADLINE}, greatest({_DEADLINE}, now_ms()),
+        'pending', 1, {open_attempts}, false, 0, 0, 0, 0, true, reminders <> '[]'
+    """
+    where = f"WHERE {_IS_ALLOWED} AND {only_if}"
+    # Numbered as they were sent, but inserted by id: two batches that share ids then take their
+    # locks in one order, and can't deadlock. SQLite has one writer, and needs neither step.
+    insert = f"""
+        INSERT INTO orders (seq, {_COLUMNS})
+        SELECT * FROM (SELECT nextval('orders_seq_seq'), {values} FROM {_DRAFTS} {where})
+            AS numbered
+        ORDER BY id COLLATE "C" {_IF_NEW}
+    """
+    for_sqlite = f"""
+        INSERT INTO orders ({_COLUMNS}) SELECT {values} FROM {_DRAFTS_FOR_SQLITE} {where} {_IF_NEW}
+    """
+    told = journal.telling("order.created", at="created_at", order="ORDER BY seq")
+    return Chain(
+        {"written": (insert, for_sqlite), **told, **then},
+        ["SELECT id, seq, created_at, expires_at, held_by FROM written"],
+    )
+
+
+_OF_ATTEMPT = ("id", "order_id", "provider", "reference", "amount")
+_ATTEMPTS = f"json_to_recordset(:attempts) AS a({declared(Attempt, _OF_ATTEMPT)})"
+_CREATE = _creating()
+_CREATE_WITH_ATTEMPTS = _creating(
+    open_attempts="CASE WHEN id = ANY(:with_attempt) THEN 1 ELSE 0 END",
+    only_if=f"""NOT id = ANY(ARRAY(
+        SELECT order_id FROM {_ATTEMPTS}
+        WHERE (SELECT 1 FROM attempts WHERE provider = a.provider AND reference = a.reference) = 1
+    ))""",
+    registered=f"""
+        INSERT INTO attempts ({", ".join(_OF_ATTEMPT)}, status, calls, created_at)
+        SELECT {", ".join(_OF_ATTEMPT)}, 'open', 0, (SELECT max(created_at) FROM written)
+        FROM {_ATTEMPTS} WHERE order_id = ANY(ARRAY(SELECT id FROM written))
+    """,
 )
 
 _NOW = "(SELECT now_ms())"  # as a subquery, it is read once and not for each row
@@ -82,22 +103,30 @@ _FIRE = Chain(
 
 
 async def insert_if_new(
-    session: Session, drafts: Sequence[Draft], holds: HoldLimits, allow_overdue: bool = False
+    session: Session,
+    drafts: Sequence[Draft],
+    holds: HoldLimits,
+    allow_overdue: bool = False,
+    attempts: Sequence[Attempt] = (),
 ) -> dict[str, Order]:
-    """Return the orders that this call created: those with a new id and an allowed deadline.
+    """Return the orders that this call created: those with a new id, an allowed deadline, and no
+    attempt that is registered already.
 
-    Of two drafts with one id, the caller passes only the first. If any has reminders, the session
-    must be a whole transaction: `session_for` opens the right kind.
+    The caller passes each id, and each attempt's name, only once. If any draft has reminders, the
+    session must be a whole transaction: `session_for` opens the right kind.
     """
+    with_attempt = {each.order_id for each in attempts}
     [rows] = await session.run_chain(
-        _CREATE,
+        _CREATE_WITH_ATTEMPTS if attempts else _CREATE,
+        attempts=attempts,
+        with_attempt=list(with_attempt),
         drafts=msgspec.json.encode(drafts),
         default_hold=holds.default,
         all_overdue=allow_overdue,
         longest_hold=holds.longest,
     )
     stored = {id_: rest for id_, *rest in rows}
-    new = {d.id: _order(d, *stored[d.id]) for d in drafts if d.id in stored}
+    new = {d.id: _order(d, d.id in with_attempt, *stored[d.id]) for d in drafts if d.id in stored}
     reminders: list[Reminder] = []
     for draft in (each for each in drafts if each.reminders and each.id in new):
         change = Change(new[draft.id].created_at, new[draft.id])
@@ -125,7 +154,12 @@ async def fire_if_due_and_current(session: Session, ids: Sequence[str]) -> list[
 
 
 def _order(
-    draft: Draft, seq: int, created_at: int, expires_at: int, held_by: HeldBy | None
+    draft: Draft,
+    has_attempt: bool,
+    seq: int,
+    created_at: int,
+    expires_at: int,
+    held_by: HeldBy | None,
 ) -> Order:
     return Order(
         seq=seq,
@@ -138,6 +172,7 @@ def _order(
         created_at=created_at,
         expires_at=expires_at,
         check_at=max(expires_at, created_at),
+        open_attempts=int(has_attempt),
         stamped_link=True,
         has_reminders=bool(draft.reminders),
         held_by=held_by,
