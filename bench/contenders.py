@@ -74,9 +74,10 @@ async def orderclock(
     sqlite: bool = False,
     audited: bool = True,
     source: Path = ROOT,
+    serve: bool = False,
     **settings: str,
 ) -> AsyncIterator[Orderclock]:
-    """Run an API and workers as shipped, and audit the promises on the way out."""
+    """Run an API, or `serve`, and workers as shipped, and audit the promises on the way out."""
     async with rig.empty_stores(sqlite) as url, AsyncExitStack() as stack:
         deployment = Deployment(rig.new_folder(), url, rig.redis.url, source, **settings)
         stack.enter_context(deployment)
@@ -84,7 +85,7 @@ async def orderclock(
             deployment.migrate()
         else:
             deployment.run("migrate").check_returncode()
-        api = deployment.api()
+        api = deployment.serve() if serve else deployment.api()
         shop = await stack.enter_async_context(Shop([api.url], API_KEY))
         commits: Commits = SqliteCommits(Path(url.removeprefix("sqlite:///")))
         if not sqlite:

@@ -14,6 +14,11 @@ def ratio_cells(ratios: Sequence[float]) -> tuple[str, str]:
     return f"{median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"
 
 
+def with_range(turns: Sequence[float]) -> str:
+    spread = f"{_cell(min(turns))} to {_cell(max(turns))}" if len(turns) > 1 else "one turn"
+    return f"{_cell(median(turns))} ({spread})"
+
+
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"

@@ -3,18 +3,20 @@
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import asyncpg
 import psutil
 
 from tests.support.processes import Process, clean_environment
 from tests.support.servers import ROOT, Postgres, RedisServer, free_port
+
+T = TypeVar("T")
 
 _numbers = count()
 
@@ -44,6 +46,13 @@ class Sizes:
     batch: int = 1000
     path_burst: int = 2500
     path_rate: int = 40
+    lone_orders: int = 50
+    # The loads that follow are also measured at a tenth of their size.
+    waiting_calls: int = 60_000
+    held: int = 100_000
+    sold_in_a_dump: int = 30_000
+    exported_from_sqlite: int = 100_000
+    archive: int = 3_000_000
     lead_ms: int = 1000  # how long before their deadline orders are meant to be ready
 
 
@@ -61,8 +70,14 @@ TINY = Sizes(
     sales=80,
     polls=20,
     batch=20,
-    path_burst=30,
+    path_burst=40,
     path_rate=20,
+    lone_orders=3,
+    waiting_calls=200,
+    held=200,
+    sold_in_a_dump=100,
+    exported_from_sqlite=500,
+    archive=5000,
     lead_ms=500,
 )
 
@@ -78,6 +93,24 @@ def order_ids(how_many: int) -> list[str]:
 def cpu_seconds(pid: int) -> float:
     times = psutil.Process(pid).cpu_times()
     return times.user + times.system
+
+
+async def _database_cpu_seconds(connection: Any) -> dict[int, float]:
+    """Return the CPU time of each other server process on this connection's database."""
+    rows = await connection.fetch("""
+        SELECT pid FROM pg_stat_activity WHERE datname = current_database()
+            AND backend_type = 'client backend' AND pid <> pg_backend_pid()
+    """)
+    return {pid: cpu_seconds(pid) for (pid,) in rows}
+
+
+async def database_load(connection: Any, work: Awaitable[T]) -> tuple[T, float]:
+    """Return the work's result, and how much of a core this database used meanwhile, in %."""
+    before, began = await _database_cpu_seconds(connection), time.monotonic()
+    result = await work
+    after = await _database_cpu_seconds(connection)
+    used = sum(seconds - before.get(pid, 0) for pid, seconds in after.items())
+    return result, used / (time.monotonic() - began) * 100
 
 
 def megabytes(pid: int) -> float:

@@ -7,8 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from bench.parts import (
+    archive,
+    backlogs,
     busy,
     creating,
+    dump,
     finding,
     hooks,
     memory,
@@ -20,6 +23,8 @@ from bench.parts import (
     release,
     reminders,
     scale,
+    sqlite_export,
+    trips,
     webhooks,
     workers,
     writes,
@@ -35,6 +40,7 @@ LONGEST_LEAD_MS = 8000
 def parts(with_peers: bool = False, chart: Path | None = None) -> dict[str, Part]:
     return {
         "path": partial(path.run, peers=PATH_PEERS if with_peers else []),
+        "trips": partial(trips.run, peers=PATH_PEERS if with_peers else []),
         "hooks": hooks.run,
         "writes": writes.run,
         "polls": polls.run,
@@ -50,6 +56,10 @@ def parts(with_peers: bool = False, chart: Path | None = None) -> dict[str, Part
         "workers": workers.run,
         "scale": scale.run,
         "finding": finding.run,
+        "backlogs": backlogs.run,
+        "dump": dump.run,
+        "sqlite-export": sqlite_export.run,
+        "archive": archive.run,
     }
 
 

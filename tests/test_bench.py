@@ -30,6 +30,10 @@ A_TARGET_OF = {
     "workers": "Idle worker",
     "scale": "Worker memory",
     "finding": "Memory growth in an export",
+    "backlogs": "Idle cost while",
+    "dump": "Deadline to shop, p50, ms, in a dump",
+    "sqlite-export": "Lateness p99 in an export on SQLite",
+    "archive": "Retention / creates",
 }
 
 
@@ -40,7 +44,7 @@ def rig():
         yield started
 
 
-@pytest.mark.parametrize("name", sorted(parts().keys() - {"path"}))
+@pytest.mark.parametrize("name", sorted(parts().keys() - {"path", "trips"}))
 async def test_a_tiny_run_passes_its_audit_and_reports(rig, name, capsys):
     targets = Targets()
     await run_part(parts()[name], rig, targets)
@@ -49,10 +53,11 @@ async def test_a_tiny_run_passes_its_audit_and_reports(rig, name, capsys):
 
 
 def test_the_command_measures_the_whole_path():
-    command = [sys.executable, "-m", "bench", "--tiny", "--only", "path"]
+    command = [sys.executable, "-m", "bench", "--tiny", "--only", "path", "trips"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "| 24 unpaid orders due at once" in done.stdout
+    assert "| Ending a burst, orders/s |" in done.stdout
+    assert "\n| A bare loop | 2.0 / " in done.stdout
 
 
 async def test_a_run_is_wrong_if_the_shop_is_told_twice_early_or_of_another_order(rig):

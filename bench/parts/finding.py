@@ -6,22 +6,20 @@ Two installations run side by side and take turns, so that a slow spell falls on
 import asyncio
 import csv
 import random
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from datetime import UTC, date, datetime, timedelta
 from itertools import count
 from pathlib import Path
-from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import asyncpg
-
-from bench.contenders import Orderclock, orderclock
+from bench.contenders import Orderclock
 from bench.loads import STEADY_RATE, Lateness
 from bench.report import Targets, table
 from bench.rig import Rig, WrongRun, megabytes, now_ms, order_ids
+from bench.year_of_orders import Stocked, fill, install, time_requests
 
-FILL = Path(__file__).with_name("finding_fill.sql")
+FILL = Path(__file__).with_name("findingfill.sql")
 ZONE = "Europe/Berlin"
 PAGE = 50
 LEAD_MS = 1500  # from creating an order to the earliest deadline that it can have
@@ -55,12 +53,6 @@ _MONTH_TOTALS = f"""
 """
 
 
-class Stocked(NamedTuple):
-    size: int
-    running: Orderclock
-    connection: Any
-
-
 class Export(NamedTuple):
     seconds: float
     megabytes: float
@@ -73,8 +65,8 @@ async def run(rig: Rig, targets: Targets) -> None:
     first = datetime.now(UTC).date() - timedelta(days=200)
     month = (first, first + timedelta(days=29))
     async with AsyncExitStack() as stack:
-        both = [await stack.enter_async_context(_install(rig, n)) for n in rig.sizes.stored]
-        await asyncio.gather(*map(_fill, both))
+        both = [await stack.enter_async_context(install(rig, n)) for n in rig.sizes.stored]
+        await asyncio.gather(*map(fill, both))
         await both[0].connection.execute("CHECKPOINT")
         pages = await _time_searches(both, rig.sizes.turns * 3)
         pages |= _time_pages(both, month, rig.sizes.turns * 3)
@@ -103,42 +95,13 @@ async def run(rig: Rig, targets: Targets) -> None:
     targets.at_most("Lateness p99 in an export, ms", exports[1].during.at(99), 50)
 
 
-@asynccontextmanager
-async def _install(shared: Rig, size: int) -> AsyncIterator[Stocked]:
-    """No worker runs yet, so that the overdue orders stay overdue."""
-    with shared.with_own_redis() as rig:
-        async with orderclock(rig, workers=0, audited=False) as running:
-            connection = await asyncpg.connect(running.deployment.database_url)
-            try:
-                yield Stocked(size, running, connection)
-            finally:
-                await connection.close()
-
-
-async def _fill(stocked: Stocked) -> None:
-    # The rows are consistent as written, and checking each foreign key would double the time.
-    await stocked.connection.execute("SET session_replication_role = replica")
-    await stocked.connection.execute(FILL.read_text().replace(":orders", str(stocked.size)))
-    await stocked.connection.execute("VACUUM ANALYZE")
-
-
-def _time(both: Sequence[Stocked], paths: Sequence[str], turns: int) -> list[float]:
-    """Return each one's median in milliseconds, after a turn that is not counted."""
-    times: list[list[float]] = [[] for _ in both]
-    for _ in range(turns + 1):
-        for each, path, taken in zip(both, paths, times, strict=True):
-            response = each.running.api.client.get(path)
-            if not response.is_success or not response.json()["data"]:
-                raise WrongRun(f"{path} answered {response.text}")
-            taken.append(response.elapsed.total_seconds() * 1000)
-    return [median(taken[1:]) for taken in times]
-
-
 async def _time_searches(both: Sequence[Stocked], turns: int) -> dict[str, list[float]]:
     rows = {}
     for name, sql in _SEARCHED.items():
         texts = [await each.connection.fetchval(sql, each.size // 2) for each in both]
-        rows[f"Search for {name}"] = _time(both, [f"/v1/search?q={q}" for q in texts], turns)
+        rows[f"Search for {name}"] = time_requests(
+            both, [f"/v1/search?q={q}" for q in texts], turns
+        )
     return rows
 
 
@@ -151,7 +114,7 @@ def _time_pages(
         for query in filters:
             path = f"/v1/{name}?newest_first=true&limit={PAGE}&{query.format(month=dates)}"
             label = query.format(month="one month").replace("&", ", ") or "no filter"
-            rows[f"A page of {name}: {label}"] = _time(both, [path] * 2, turns)
+            rows[f"A page of {name}: {label}"] = time_requests(both, [path] * 2, turns)
     return rows
 
 
@@ -161,8 +124,8 @@ async def _time_reports(
     days = f"from={month[0]}&to={month[1]}&timezone={ZONE}"
     daily, time_to_pay = f"/v1/reports/daily?{days}", f"/v1/reports/time-to-pay?{days}"
     rows = {
-        "A month's daily report": _time(both, [daily] * 2, turns),
-        "A month's time to pay": _time(both, [time_to_pay] * 2, turns),
+        "A month's daily report": time_requests(both, [daily] * 2, turns),
+        "A month's time to pay": time_requests(both, [time_to_pay] * 2, turns),
     }
     for each in both:
         get = each.running.api.client.get

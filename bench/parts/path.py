@@ -1,66 +1,65 @@
 """The whole path of an order, from its create until the shop hears of its end, beside the peers."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from statistics import median
-from typing import NamedTuple
 
 from bench.contenders import US
 from bench.loads import Lateness, in_rotation
 from bench.peers import Peer
-from bench.report import Targets, table
+from bench.report import Targets, table, with_range
 from bench.rig import Rig, Sizes, now_ms
-from bench.sellers import PAID_ONE_IN, Seller, seller
+from bench.sellers import CONFIRMING, Seller, seller, systems_beside
 from bench.shop_log import ShopLog, fake_shop
 
-ENDING = "Close the checkout by HTTP, cancel with an event, send a signed webhook"
-SALE = f"Create, register a checkout, report a payment for one in {PAID_ONE_IN}"
-LONG_BURST_SECONDS = 20  # a burst that takes longer, with its sales, needs no repeat
+ENDING, P50, P99 = "Ending a burst, orders/s", "To the shop, p50, ms", "To the shop, p99, ms"
+SELLING = {2: "Selling in two requests, orders/s", 1: "Selling in one request, orders/s"}
+WHOLE = {2: "Selling in two and ending, orders/s", 1: "Selling in one and ending, orders/s"}
+# As a multiple of the best peer's rate.
+LEADS = {ENDING: 2.0, **dict.fromkeys(SELLING.values(), 1.0), **dict.fromkeys(WHOLE.values(), 1.4)}
+FAR_BEHIND = 3  # a system whose first turn takes this many times orderclock's has no more bursts
 
-
-class Burst(NamedTuple):
-    sales_a_second: float
-    endings_a_second: float
-    whole_a_second: float  # leaving out the wait for the deadline
+Turn = Mapping[str, float]  # by measure
 
 
 class System:
-    def __init__(self, sizes: Sizes, selling: Seller, log: ShopLog) -> None:
-        self.bursts: list[Burst] = []
+    def __init__(self, sizes: Sizes, selling: Seller, log: ShopLog, confirms: bool) -> None:
         self._sizes = sizes
         self._seller = selling
         self._log = log
+        self._confirms = confirms
         self._ms_to_sell_one = 8.0
 
-    async def warm_up(self) -> None:
-        """Let JITs and pools settle, and learn how long a sale takes."""
-        await self._burst(self._sizes.path_burst // 10)
-
-    async def burst_unless_long(self) -> None:
-        orders = self._sizes.path_burst
-        if all(orders / each.whole_a_second < LONG_BURST_SECONDS for each in self.bursts):
-            self.bursts.append(await self._burst(orders))
-
-    async def steady(self) -> Lateness:
-        sizes = self._sizes
-        spell, hold_ms = sizes.seconds * 0.7, sizes.lead_ms
-        return await self._told(await self._seller.sell_steadily(sizes.path_rate, spell, hold_ms))
-
-    async def _burst(self, orders: int) -> Burst:
-        began = now_ms()
-        deadline = int(began + self._sizes.lead_ms + 1.6 * self._ms_to_sell_one * orders)
-        unpaid = await self._seller.sell_at_once(orders, deadline)
-        selling_ms = now_ms() - began
-        self._ms_to_sell_one = selling_ms / orders
+    async def burst(self, orders: int) -> Turn:
+        """Half are sold in two requests and then half in one, all with the same deadline."""
+        deadline = int(now_ms() + self._sizes.lead_ms + 1.6 * self._ms_to_sell_one * orders)
+        unpaid, ms_each = {}, {}
+        for requests in SELLING:
+            began = now_ms()
+            unpaid |= await self._seller.sell_at_once(orders // 2, deadline, requests)
+            ms_each[requests] = (now_ms() - began) / (orders // 2)
+        self._ms_to_sell_one = sum(ms_each.values()) / 2
         told = await self._told(unpaid)
-        whole_ms = selling_ms + told.at(100)
-        return Burst(orders / selling_ms * 1000, told.rate, orders / whole_ms * 1000)
+        return {
+            ENDING: told.rate,
+            **{SELLING[n]: 1000 / ms for n, ms in ms_each.items()},
+            **{WHOLE[n]: 1000 / (ms + told.at(100) / orders) for n, ms in ms_each.items()},
+        }
+
+    async def steady(self) -> Turn:
+        sizes = self._sizes
+        unpaid = await self._seller.sell_steadily(
+            sizes.path_rate, sizes.seconds * 0.7, sizes.lead_ms
+        )
+        told = await self._told(unpaid)
+        return {P50: told.at(50), P99: told.at(99)}
 
     async def _told(self, unpaid: dict[str, int]) -> Lateness:
         await asyncio.sleep((max(unpaid.values()) - now_ms()) / 1000)
         told = await self._log.told(unpaid)
         await self._log.check_closed(unpaid)
+        await self._log.check_confirmed(unpaid if self._confirms else {})
         # A system still records its work after the last webhook, which would slow the next turn.
         await asyncio.sleep(self._sizes.seconds / 20 + told.at(100) / 1000 / 2)
         return told
@@ -68,47 +67,35 @@ class System:
 
 async def run(rig: Rig, targets: Targets, peers: Sequence[Peer]) -> None:
     sizes = rig.sizes
+
+    async def burst(system: System) -> Turn:
+        return await system.burst(sizes.path_burst)
+
     async with fake_shop(rig) as log, AsyncExitStack() as stack:
         systems = {}
-        for name, peer in {US: None, **{peer.name: peer for peer in peers}}.items():
-            selling = await stack.enter_async_context(seller(rig, log, peer))
-            systems[name] = System(sizes, selling, log)
-            await systems[name].warm_up()
-        await in_rotation(systems, sizes.repeats, System.burst_unless_long)
-        steady = await in_rotation(systems, sizes.repeats, System.steady)
+        for name, peer in systems_beside(peers).items():
+            selling = await stack.enter_async_context(seller(rig, log, peer, name == CONFIRMING))
+            systems[name] = System(sizes, selling, log, name == CONFIRMING)
+            await systems[name].burst(sizes.path_burst // 10)  # for JITs and pools to settle
+        first = await in_rotation(systems, 1, burst)
+        least = first[US][0][WHOLE[2]] / FAR_BEHIND
+        near = {name: each for name, each in systems.items() if first[name][0][WHOLE[2]] > least}
+        later = await in_rotation(near, sizes.turns - 1, burst)
+        steady = await in_rotation(systems, sizes.turns, System.steady)
         await log.told({})  # nothing came twice after the last turn
         await log.check_closed({})
 
-    bursts = [Burst(*map(median, zip(*each.bursts, strict=True))) for each in systems.values()]
-    p50, p99 = ([median(t.at(p) for t in turns) for turns in steady.values()] for p in (50, 99))
-    sold, ended, whole = zip(*bursts, strict=True)
-    due = sizes.path_burst - sizes.path_burst // PAID_ONE_IN
-    load = f"Deadline to shop at {sizes.path_rate} sales a second"
-    table(
-        "The whole path",
-        ("Measure", "Work for each order", *systems),
-        [
-            (f"{due:,} unpaid orders due at once, orders/s", ENDING, *ended),
-            (f"{load}, p99, ms", "The same, while sales go on", *p99),
-            (f"{load}, p50, ms", "The same, while sales go on", *p50),
-            (f"Selling {sizes.path_burst:,} orders, orders/s", SALE, *sold),
-            ("Selling and ending them, orders/s", "All of it, without the wait", *whole),
-        ],
-    )
-    _show_turns(systems, steady)
+    turns = {name: [*first[name], *later.get(name, ()), *steady[name]] for name in systems}
+    figures = {
+        measure: {name: [t[measure] for t in its if measure in t] for name, its in turns.items()}
+        for measure in (P50, P99, *LEADS)
+    }
+    rows = [(measure, *map(with_range, each.values())) for measure, each in figures.items()]
+    table("The whole path", ("Median, and the range of the turns", *systems), rows)
     print("", *(f"- {peer.name}: {peer.tuning}" for peer in peers), sep="\n")
-    for index, peer in enumerate(peers, 1):
-        targets.at_least(f"Path: burst / {peer.name}'s", ended[0] / ended[index], 1)
-        targets.at_most(f"Path: p99 / {peer.name}'s", p99[0] / p99[index], 1)
-
-
-def _show_turns(systems: dict[str, System], steady: dict[str, list[Lateness]]) -> None:
-    rows = [
-        (
-            name,
-            " / ".join(f"{burst.endings_a_second:,.0f}" for burst in system.bursts),
-            " / ".join(f"{spell.at(99):,.1f}" for spell in steady[name]),
-        )
-        for name, system in systems.items()
-    ]
-    table("The whole path, turn by turn", ("", "Burst, orders/s", "Steady p99, ms"), rows)
+    for measure, each in figures.items() if peers else ():
+        ours, theirs = median(each[US]), [median(each[peer.name]) for peer in peers]
+        if measure in LEADS:
+            targets.at_least(f"{measure} / the best peer's", ours / max(theirs), LEADS[measure])
+        else:
+            targets.at_most(f"{measure} / the best peer's", ours / min(theirs), 1)

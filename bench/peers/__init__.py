@@ -131,3 +131,11 @@ PATH_PEERS: list[Peer] = [
         modes=("serve",),
     ),
 ]
+
+BARE_LOOP = Peer(
+    name="A bare loop",
+    tuning="timers in memory, shared commits, no checks and no retries",
+    redis_config={},
+    install=lambda _: [sys.executable, "-m", "bench.peers.path.bare_loop"],
+    modes=("serve",),
+)

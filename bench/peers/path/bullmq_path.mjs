@@ -70,9 +70,11 @@ async function serve() {
   const streams = { events: { maxLen: 1 } };
   const queue = new Queue("orders", { connection, defaultJobOptions, streams });
   const routes = {
-    async orders(_, { id, amount, currency, expires_at }) {
+    async orders(_, { id, amount, currency, expires_at, attempt }) {
       const due = Date.parse(expires_at);
-      const written = await query("create", id, amount, currency, due);
+      const written = await (attempt
+        ? query("create_with_attempt", id, amount, currency, due, attempt.provider, attempt.reference)
+        : query("create", id, amount, currency, due));
       const timestamp = Date.now();
       await queue.add("e", {}, { jobId: id, timestamp, delay: Math.max(0, due - timestamp) });
       return written;

@@ -26,7 +26,11 @@ async def open_pool() -> Any:
     )
 
 
-async def serve(pool: Any, schedule: Callable[[str, datetime], Awaitable[None]]) -> None:
+async def serve(
+    pool: Any,
+    schedule: Callable[[str, datetime], Awaitable[None]],
+    on_paid: Callable[[str], None] = lambda order_id: None,
+) -> None:
     async def write(statement: str, *values: object) -> web.Response:
         wrote = await pool.execute(SQL[statement], *values) != "INSERT 0 0"
         return web.json_response({}, status=201 if wrote else 409)
@@ -35,7 +39,11 @@ async def serve(pool: Any, schedule: Callable[[str, datetime], Awaitable[None]])
         order = await request.json()
         due = datetime.fromisoformat(order["expires_at"])
         terms = (order["amount"], order["currency"], round(due.timestamp() * 1000))
-        response = await write("create", order["id"], *terms)
+        if checkout := order.get("attempt"):
+            name = (checkout["provider"], checkout["reference"])
+            response = await write("create_with_attempt", order["id"], *terms, *name)
+        else:
+            response = await write("create", order["id"], *terms)
         await schedule(order["id"], due)
         return response
 
@@ -45,6 +53,7 @@ async def serve(pool: Any, schedule: Callable[[str, datetime], Awaitable[None]])
 
     async def pay(request: web.Request) -> web.Response:
         id_, body = request.match_info["id"], await request.json()
+        on_paid(id_)
         return await write("pay", id_, body["provider"], body["reference"], body["amount"])
 
     app = web.Application()

@@ -20,6 +20,11 @@ CREATE TABLE events (id bigserial PRIMARY KEY, order_id text NOT NULL, type text
 WITH created AS (INSERT INTO orders VALUES ($1, 'pending', $2, $3, $4, 1) RETURNING id)
 INSERT INTO events (order_id, type) SELECT id, 'order.created' FROM created
 
+-- name: create_with_attempt
+WITH created AS (INSERT INTO orders VALUES ($1, 'pending', $2, $3, $4, 1) RETURNING id),
+registered AS (INSERT INTO attempts SELECT $5, $6, id, 'open' FROM created)
+INSERT INTO events (order_id, type) SELECT id, 'order.created' FROM created
+
 -- name: attempt
 INSERT INTO attempts SELECT $2, $3, id, 'open' FROM orders WHERE id = $1 AND status = 'pending'
 
@@ -50,3 +55,13 @@ cancelled AS (
 event AS (INSERT INTO events (order_id, type) SELECT id, 'order.cancelled' FROM cancelled)
 SELECT json_build_object('type', 'order.cancelled', 'data', json_build_object('order', o))::text AS body
 FROM (TABLE cancelled UNION ALL SELECT * FROM orders WHERE id = $1 AND status = 'cancelled') o
+
+-- name: cancel_many
+-- The bare loop's only statement.
+WITH closed AS (UPDATE attempts SET status = 'closed' WHERE order_id = ANY($1) AND status = 'open'),
+cancelled AS (
+    UPDATE orders SET status = 'cancelled', version = version + 1
+    WHERE id = ANY($1) AND status = 'pending'
+    RETURNING id
+)
+INSERT INTO events (order_id, type) SELECT id, 'order.cancelled' FROM cancelled
