@@ -44,8 +44,7 @@ def api_app(service: Service, supervisor: Supervisor) -> FastAPI:
         docs_url=None,  # routes/home.py has the page, and this serves only Swagger UI's files
         redoc_url=None,
         redirect_slashes=False,
-        strict_content_type=False,
-        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     for module in (
         orders,
@@ -68,7 +67,7 @@ def api_app(service: Service, supervisor: Supervisor) -> FastAPI:
         dashboard,
         home,
     ):
-        app.include_router(module.router)
+        app.router.routes += module.router.routes  # an included router is searched twice
     complete_document(app)
     app.add_middleware(Observing)
     return _with_health(app, service, supervisor)

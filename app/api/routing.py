@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Iterable
 from typing import Annotated, Any
 
 from fastapi import Path, Request, Response
@@ -12,13 +12,12 @@ from pydantic import AfterValidator
 from app.api.batch_body import parse_batch
 from app.api.body import LARGE_BODY, read_body
 from app.api.call import Call
+from app.api.direct import Handler, calling_directly
 from app.api.problems import Problem
 from app.api.server.admission import Lane
 from app.orders.errors import Invalid, order_not_found
 from app.schemas.fields import is_order_id
 from app.schemas.json_body import SMALL_BODY, parse_json
-
-Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _WRITES = ("POST", "PUT", "PATCH", "DELETE")
 
@@ -29,8 +28,13 @@ class OpenRoute(APIRoute):
     body_limit = SMALL_BODY
     takes_raw_body = False
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["strict_content_type"] = False
+        options["generate_unique_id_function"] = lambda route: route.name
+        super().__init__(*arguments, **options)
+
     def get_route_handler(self) -> Handler:
-        handle = super().get_route_handler()
+        handle = calling_directly(self.dependant, super().get_route_handler())
 
         async def handler(request: Request) -> Response:
             call = Call(request.scope, request.receive)

@@ -51,20 +51,28 @@ def one_of(values: Any, description: str = "", default: Any = ...) -> Any:
 
 @cache
 def _renderer(model: type[Answer], given: tuple[str, ...]) -> Callable[[object, View], View]:
-    readers, converters = {}, {}
+    paths, whole, converters = {}, [], {}
     for name, field in model.model_fields.items():
         source = next((each for each in field.metadata if isinstance(each, From)), From(name))
-        # A given field is read too, and then replaced, so that it keeps its place in the JSON.
-        path = None if name in given else source.path
-        readers[name] = _nothing if path is None else attrgetter(path) if path else _itself
+        if name not in given and source.path is not None:
+            if source.path:
+                paths[name] = source.path
+            else:
+                whole.append(name)
         if convert := source.convert or _converter(field.annotation):
             converters[name] = convert
 
+    blank = dict.fromkeys(model.model_fields)  # so that each field has its place in the JSON
+    # With two more names it returns a tuple, however few the paths are.
+    read = attrgetter(*paths.values(), "__class__", "__class__")
     # An event from before the order's end holds NULL for its flags.
     flags = [name for name, field in model.model_fields.items() if field.annotation is bool]
 
     def render(record: object, values: View) -> View:
-        view = {name: read(record) for name, read in readers.items()}
+        view = blank.copy()
+        view.update(zip(paths, read(record), strict=False))
+        for name in whole:
+            view[name] = record
         view |= values
         for name, convert in converters.items():
             if (value := view[name]) is not None:
@@ -87,11 +95,3 @@ def _converter(kind: Any) -> Callable[[Any], Any] | None:
     if isinstance(kind, type) and issubclass(kind, Answer):
         return lambda value: value if isinstance(value, dict) else kind.of(value)
     return format_time if kind is datetime else None
-
-
-def _itself(record: object) -> object:
-    return record
-
-
-def _nothing(record: object) -> None:
-    return None
