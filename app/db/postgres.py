@@ -16,7 +16,10 @@ from app.db.sql import Sql
 CONNECT_SECONDS = 3.0
 SESSION_SECONDS = 6.0  # on our side, for a server that has gone silent
 WRITERS_SECONDS = 10.0
-PLAN_SECONDS = 10  # a table can outgrow its plans long before autovacuum notices
+# A table can outgrow its plans long before autovacuum notices. That shows as a slow statement,
+# after which the connection plans anew, though not more often than this.
+SLOW_SECONDS = 0.02
+PLAN_SECONDS = 10.0
 
 _SETTINGS = {
     # A frozen process gives up its row locks before those who wait for them give up.
@@ -78,6 +81,23 @@ def _chained(first: Sql, *others: Sql) -> str:
     return f"WITH {', '.join(clauses)} {first.postgres}" if others else first.postgres
 
 
+class _Connection(asyncpg.Connection):  # type: ignore[type-arg]
+    _planned_at = 0.0
+    _was_slow = False
+
+    async def fetch_timed(self, statement: str, arguments: Sequence[object]) -> list[Row]:
+        began = time.monotonic()
+        if self._was_slow:
+            self._was_slow, self._planned_at = False, began
+            await self.execute("DISCARD PLANS")
+        self._planned_at = self._planned_at or began
+        try:
+            return await self.fetch(statement, *arguments)  # type: ignore[return-value]
+        finally:
+            is_old = began - self._planned_at > PLAN_SECONDS
+            self._was_slow = is_old and time.monotonic() - began > SLOW_SECONDS
+
+
 class _Session(Session):
     chains_writes = True
 
@@ -93,7 +113,7 @@ class _Session(Session):
 
     async def _fetch(self, statement: str, arguments: Sequence[object]) -> Sequence[Row]:
         try:
-            rows: list[Row] = await self._connection.fetch(statement, *arguments)
+            rows: list[Row] = await self._connection.fetch_timed(statement, arguments)
         except AttributeError as error:
             # asyncpg trips over its own cleanup when we hang up between two steps of one call.
             if self._connection.is_closed():
@@ -137,7 +157,8 @@ class Postgres(Database):
             init=prepare,
             reset=leave_as_is,
             statement_cache_size=0 if behind_pooler else 200,
-            max_cached_statement_lifetime=PLAN_SECONDS,
+            max_cached_statement_lifetime=0,
+            connection_class=_Connection,
             server_settings={"application_name": name},
         )
         return cls(pool, behind_pooler, schema)

@@ -19,6 +19,7 @@ from app.timeouts.finish import BARE, Finisher
 from app.timeouts.metrics import lateness_of
 
 BATCH = 1000
+CLAIMED_AT_ONCE = 500  # so that the first calls of a burst go out while the rest is claimed
 LOCKED_RETRY_MS = 20
 
 _BATCH_SIZE = metrics.batch_size.labels("expiry")
@@ -65,7 +66,10 @@ class Expiry:
         if bare_first := may_be_bare and self._expects_bare:
             checked.cancelled |= await leaving_out_bad(cancel_bare, ids)
             ids = [id_ for id_ in ids if id_ not in checked.cancelled]
-        claimed = await leaving_out_bad(partial(claim, self._ledger, self.callers), ids)
+        claimed: dict[str, None] = {}
+        for start in range(0, len(ids), CLAIMED_AT_ONCE):
+            some = ids[start : start + CLAIMED_AT_ONCE]
+            claimed |= await leaving_out_bad(partial(claim, self._ledger, self.callers), some)
         checked.held += claimed
         ids = [id_ for id_ in ids if id_ not in claimed]
         if may_be_bare and not bare_first:

@@ -11,7 +11,7 @@ from itertools import count
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 # As they are in Redis, in the order of ShardKeys. Workers of every release must agree on them.
-_NAMES = ("delayed", "ready", "leases", "claims", "locks", "counts", "shelf")
+_NAMES = ("delayed", "ready", "leases", "claims", "locks", "ready_at", "counts", "shelf")
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,13 @@ class ShardKeys:
     leases: str  # zset: claim's token -> when its lease runs out
     claims: str  # hash: claim's token -> its ids, joined by spaces
     locks: str  # hash: id -> the token of the claim that holds it
+    ready_at: str  # string, for a few milliseconds: when ids that are ready early come due
     counts: str  # hash: `shelved` -> how many timers are in the buckets
     bucket: str  # and a number. zset: id -> when it is due, for timers that are far off
 
     @property
     def all(self) -> tuple[str, ...]:
-        return (self.delayed, self.ready, self.leases, self.claims, self.locks)
+        return (self.delayed, self.ready, self.leases, self.claims, self.locks, self.ready_at)
 
     def with_buckets(self, numbers: Iterable[int]) -> tuple[str, ...]:
         return (self.delayed, self.counts, *(f"{self.bucket}:{number}" for number in numbers))

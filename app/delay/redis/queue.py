@@ -1,6 +1,7 @@
 """Typed calls to Redis. Each is bounded in size and time, and raises TimersDown if it fails."""
 
 import asyncio
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
@@ -19,6 +20,7 @@ from app.kit.tls import with_remedy
 
 BATCH = 1000  # timers that one script call sets, moves or forgets: about 2 ms of Redis's time
 LOCKED_RETRY_MS = 20
+LEAD_MS = 3  # about what it takes to wake, promote and claim
 CLUSTER_SHARDS = 16
 BUCKETS = 16_384  # over all shards: they stay packed up to about 1,700,000 timers
 BUCKETS_AT_ONCE = 256
@@ -83,13 +85,17 @@ class Queue:
 
     async def promote_due(self, shard: int) -> tuple[int, float | None]:
         """Return how many ids are ready, and the seconds until more will be, if any will."""
-        ready, wait_us = await self._call("promote", shard, LARGEST_CLAIM)
+        ready, wait_us = await self._call("promote", shard, LARGEST_CLAIM, LEAD_MS)
         return ready, None if wait_us < 0 else wait_us / 1e6
 
     async def claim(self, shard: int, token: str, limit: int, lease_ms: int) -> tuple[Claim, int]:
-        """Return a claim, which may be empty, and how many ids are still ready."""
+        """Return a claim, which may be empty, once it is due, and how many ids are still ready."""
         limit = min(limit, LARGEST_CLAIM)
-        ids, ready = await self._call("claim", shard, token, limit, lease_ms, LOCKED_RETRY_MS)
+        arguments = (token, limit, lease_ms, LOCKED_RETRY_MS)
+        ids, ready, early_us = await self._call("claim", shard, *arguments)
+        due = time.monotonic() + min(early_us / 1e6, LEAD_MS / 1000)
+        while (left := due - time.monotonic()) > 0:  # noqa: ASYNC110 - a sleep can end early
+            await asyncio.sleep(max(left, 0.001))
         return Claim(ids.split(), token, shard), ready
 
     async def renew(self, shard: int, tokens: Sequence[str], lease_ms: int) -> None:

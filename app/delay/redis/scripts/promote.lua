@@ -1,9 +1,11 @@
 -- Move up to `limit` due timers onto the ready list, and take back one claim whose lease ran out.
+-- With nothing else to do, move the timers of one millisecond up to `lead_ms` ahead of it, so that
+-- a consumer has them in hand when they come due. `ready_at` tells it when that is.
 -- Returns the length of the ready list, and the microseconds until there is more to move
 -- (-1 if there is nothing to wait for).
 -- Sent twice: the second call moves the next batch, which is harmless.
-local delayed, ready, leases, claims = unpack(KEYS)
-local limit = tonumber(ARGV[1])
+local delayed, ready, leases, claims, _, ready_at = unpack(KEYS)
+local limit, lead_ms = tonumber(ARGV[1]), tonumber(ARGV[2])
 
 local time = redis.call('TIME')
 local now_us = time[1] * 1000000 + time[2]
@@ -23,16 +25,22 @@ if lapsed then
   end
 end
 
-local due = redis.call('ZRANGE', delayed, '-inf', now, 'BYSCORE', 'LIMIT', 0, limit)
-if #due > 0 then
-  redis.call('ZREMRANGEBYRANK', delayed, 0, #due - 1)
-  redis.call('RPUSH', ready, unpack(due))
-end
-
 local function soonest(key)
   return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or math.huge
 end
 
-local next_at = math.min(soonest(delayed), soonest(leases))
+local first = soonest(delayed)
+local is_ahead = now < first and first <= now + lead_ms and redis.call('LLEN', ready) == 0
+local due = redis.call('ZRANGE', delayed, '-inf', is_ahead and first or now, 'BYSCORE', 'LIMIT', 0, limit)
+if #due > 0 then
+  redis.call('ZREMRANGEBYRANK', delayed, 0, #due - 1)
+  redis.call('RPUSH', ready, unpack(due))
+end
+if is_ahead then
+  redis.call('SET', ready_at, first, 'PX', lead_ms + 1)
+end
+
+local next_at = soonest(delayed)
+next_at = math.min(next_at > now + lead_ms and next_at - lead_ms or next_at, soonest(leases))
 local wait_us = next_at == math.huge and -1 or math.max(next_at * 1000 - now_us, 0)
 return {redis.call('LLEN', ready), wait_us}
