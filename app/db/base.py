@@ -1,5 +1,6 @@
 """What the rest of orderclock may ask of a database."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -70,6 +71,8 @@ Opener = Callable[[], AbstractAsyncContextManager[Session]]
 class Database(ABC):
     """Every call is bounded in time, and raises DatabaseDown when the server is at fault."""
 
+    has_one_writer = False  # so that a long write holds up every other
+
     @abstractmethod
     def reading(self) -> AbstractAsyncContextManager[Session]:
         """For queries. Each sees all that was committed before it began."""
@@ -95,6 +98,10 @@ class Database(ABC):
         Call it after a commit. Whatever writes the table from then on has seen that commit.
         """
 
+    async def give_way(self) -> None:
+        """Call between the steps of long work, so that this process's writes don't wait for it."""
+        await asyncio.sleep(0)
+
     async def read(self, sql: Sql, /, **values: object) -> Sequence[Row]:
         async with self.reading() as session:
             return await session.run(sql, **values)
@@ -117,6 +124,7 @@ class Wrapped(Database):
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.has_one_writer = database.has_one_writer
 
     @abstractmethod
     def around(self, opener: Opener) -> AbstractAsyncContextManager[Session]: ...
@@ -135,6 +143,9 @@ class Wrapped(Database):
 
     async def wait_for_writers(self, table: str) -> None:
         await self._database.wait_for_writers(table)
+
+    async def give_way(self) -> None:
+        await self._database.give_way()
 
     async def close(self) -> None:
         await self._database.close()

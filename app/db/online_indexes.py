@@ -24,8 +24,12 @@ INDEXES_OF_0006 = {
     "refunds_by_payment": ("refunds", "(payment_id)"),
     "refunds_by_settled_at": ("refunds", "(settled_at) WHERE settled_at IS NOT NULL"),
 }
+INDEXES_OF_0007 = {
+    "orders_pending": ("orders", "(created_at, seq) WHERE status = 'pending'"),
+    "refunds_unsettled": ("refunds", "(status, created_at, seq) WHERE status <> 'settled'"),
+}
 BEFORE_INDEXES = "0003"  # the first schema with all their columns
-WITH_INDEXES = "0006"
+WITH_INDEXES = "0007"
 LARGE_TABLE = 10_000  # rows. A smaller one is indexed in a few milliseconds
 
 _LOCK = int.from_bytes(b"orderidx")
@@ -36,7 +40,9 @@ async def build_on_large_tables(connection: Any, schema: str | None) -> None:
     inside = f'"{schema}".' if schema else ""  # a search path would outlive us behind a pooler
     large = [
         (name, inside + table, definition)
-        for name, (table, definition) in (INDEXES_OF_0004 | INDEXES_OF_0006).items()
+        for name, (table, definition) in (
+            INDEXES_OF_0004 | INDEXES_OF_0006 | INDEXES_OF_0007
+        ).items()
         if await connection.fetchval(f"SELECT 1 FROM {inside}{table} OFFSET {LARGE_TABLE} LIMIT 1")
     ]
     if not large:

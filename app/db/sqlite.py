@@ -30,6 +30,8 @@ class _Session(Session):
 
 
 class Sqlite(Database):
+    has_one_writer = True
+
     def __init__(self, writer: aiosqlite.Connection, reader: aiosqlite.Connection) -> None:
         self._writer = _Session(writer)
         self._reader = _Session(reader)
@@ -68,6 +70,12 @@ class Sqlite(Database):
                 raise
             finally:
                 self._turn.release()
+
+    async def give_way(self) -> None:
+        """A write runs on a thread, which a busy event loop would starve of Python's lock."""
+        await super().give_way()
+        async with self._turn:
+            pass
 
     async def close(self) -> None:
         await self._reader.connection.close()

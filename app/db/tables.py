@@ -60,6 +60,7 @@ class OrderRow(SQLModel, table=True):
         partial_index(
             "orders_cancelled_on_request", "created_at", "seq", where="cancel_reason = 'requested'"
         ),
+        partial_index("orders_pending", "created_at", "seq", where="status = 'pending'"),
         partial_index("orders_to_check", "check_at", "seq", where="check_at IS NOT NULL"),
         CheckConstraint(
             "amount_received = amount_kept + amount_refund_due + amount_refunded",
@@ -186,6 +187,8 @@ class TimeoutRow(QueueRow, table=True):
     __tablename__ = "timeouts"
     __table_args__ = (
         partial_index("timeouts_to_ask", "state", "next_at", where="next_at IS NOT NULL"),
+        # It has every row. The condition keeps the planner from using it for the queue.
+        partial_index("timeouts_by_state", "state", "order_seq", where="taken_at > 0"),
         CheckConstraint(
             "state IN ('attempts', 'confirm_hook', 'payment_processing', 'payment_mismatch')",
             name="named_state",
@@ -329,6 +332,9 @@ class RefundRow(SQLModel, table=True):
         Index("refunds_by_payment", "payment_id"),
         partial_index("refunds_by_settled_at", "settled_at", where="settled_at IS NOT NULL"),
         Index("refunds_by_status", "status", "seq"),
+        partial_index(
+            "refunds_unsettled", "status", "created_at", "seq", where="status <> 'settled'"
+        ),
         NEVER_REUSED,
     )
 

@@ -15,6 +15,7 @@ from app.db.sql import Sql
 from app.events.polls import FilteredPolls
 from app.kit.group_commit import GroupCommit
 from app.kit.loops import Loop, Wakeup
+from app.kit.polling import PollCost
 from app.kit.times import MINUTE
 
 PLACED_AT_ONCE = 5000
@@ -69,6 +70,7 @@ class Sequencer(Loop):
         self.polls = FilteredPolls(database, self.wakeup)
         self._subscribers: list[Wakeup] = []
         self._gather_until = 0.0
+        self._cost = PollCost()
         self.closing = False
 
     async def run_once(self) -> float:
@@ -81,10 +83,10 @@ class Sequencer(Loop):
         elif may_gather:
             return gathering
         await self.catch_up()
-        self._gather_until = time.monotonic() + GATHER
+        self._gather_until = time.monotonic() + self._cost.stretch(GATHER)
         if self._watchers or self.polls:
-            return REST_WHILE_WATCHED
-        return REST_WHILE_SUBSCRIBED if self._subscribers else REST
+            return self._cost.stretch(REST_WHILE_WATCHED)
+        return self._cost.stretch(REST_WHILE_SUBSCRIBED if self._subscribers else REST)
 
     def subscribe(self, wakeup: Wakeup) -> None:
         """Wake a loop whenever the feed grows."""
@@ -92,7 +94,8 @@ class Sequencer(Loop):
 
     async def catch_up(self) -> Span:
         """Place what was committed before this call, so that a shop can read its own writes."""
-        [(head, pruned, waiting)] = await self._database.read(_PEEK)
+        with self._cost.timing():
+            [(head, pruned, waiting)] = await self._database.read(_PEEK)
         if waiting is not None:
             head = await self._placing.submit(None)
         if head != self.head:  # it goes back if the database is restored

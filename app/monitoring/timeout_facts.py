@@ -5,20 +5,15 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from app.db.base import Database
-from app.db.sql import Sql
 from app.kit.times import MINUTE
-from app.orders.store.gates import PAUSE, PAUSE_ENDS, PROVIDER, Period, read_period
+from app.orders.store.gates import PAUSE, PROVIDER, Period, read_period
 from app.outbound.circuit import Failing
 from app.timeouts import confirms
+from app.timeouts.closes import Closes
 from app.timeouts.held import Held, count_held
 from app.timeouts.states import State
 
 RECENT = 15 * MINUTE  # the next call, which would close a circuit, can be an hour away
-
-_FURTHEST_BEHIND = Sql(f"""
-    SELECT provider, now_ms() - greatest(min(next_at), {PAUSE_ENDS}) FROM closes WHERE live
-    GROUP BY provider ORDER BY 2 DESC LIMIT 1
-""")
 
 
 @dataclass(frozen=True)
@@ -44,7 +39,11 @@ async def read_timeout_facts(
     database: Database, grace: int, circuits: Mapping[str, Failing]
 ) -> TimeoutFacts:
     pause, held = await read_period(database, PAUSE), await count_held(database, grace)
-    [(provider, behind_ms)] = await database.read(_FURTHEST_BEHIND) or [("", 0)]
+    next_due = await database.read(Closes.table.next_due, parties=[])
+    behind_ms, provider = max(
+        ((now - max(at, pause.ends_at), name) for name, _, now, at, _ in next_due if at),
+        default=(0, ""),
+    )
     for_shop = held.get("confirm_hook", Held())
     return TimeoutFacts(
         pause=pause if pause.is_on else None,

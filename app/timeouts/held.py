@@ -1,7 +1,7 @@
 """What whoever is on call sees of the orders that are held. Reading changes nothing."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from app.db.base import Database, Session
 from app.db.sql import Sql
@@ -25,24 +25,33 @@ _HOLDS = Sql(f"""
     FROM timeouts t WHERE order_id = ANY(:ids)
 """)
 _IDS = Sql("SELECT order_id FROM timeouts ORDER BY taken_at")
-_IS_STUCK = f"""(
-    told LIKE '%' || state || '%'
-    OR greatest(queued_at, {PAUSE_ENDS}) + :grace + {UNASKED_AFTER} < now_ms()
+_STUCK_IF_BEFORE = f"""(
+    SELECT CASE WHEN {PAUSE_ENDS} < at THEN at ELSE 0 END
+    FROM (SELECT now_ms() - :grace - {UNASKED_AFTER} AS at) AS cutoff
 )"""
-_COUNTS = Sql(f"""
-    SELECT state, orders, stuck, coalesce(now_ms() - oldest, 0), coalesce(now_ms() - soonest, 0),
-        unusable, (
-            SELECT coalesce({_of_closes("max(provider || ': ' || last_error)")}, t.last_error)
-            FROM timeouts t WHERE order_id = example
-        )
-    FROM (
-        SELECT state, count(*) AS orders, count(*) FILTER (WHERE {_IS_STUCK}) AS stuck,
-            min(queued_at) AS oldest, min(next_at) AS soonest,
-            max(last_error) FILTER (WHERE said IN ('unusable', 'paid')) AS unusable,
-            coalesce(min(order_id) FILTER (WHERE told <> ''), min(order_id)) AS example
-        FROM (SELECT * FROM timeouts ORDER BY order_id LIMIT {MOST_COUNTED}) AS waits GROUP BY state
-    ) AS counts ORDER BY state
-""")
+
+
+def _counting(state: State) -> str:
+    its_rows = f"timeouts t WHERE state = '{state}' AND taken_at > 0 ORDER BY order_seq"
+    is_stuck = f"queued_at < {_STUCK_IF_BEFORE} OR told LIKE '%{state}%'"
+    last_error = f"""
+        SELECT coalesce({_of_closes("max(provider || ': ' || last_error)")}, t.last_error)
+        FROM (
+            SELECT * FROM (SELECT * FROM {its_rows} LIMIT 1000) AS oldest
+            ORDER BY told = '', order_seq LIMIT 1
+        ) AS t
+    """
+    return f"""
+        SELECT '{state}', count(*), count(*) FILTER (WHERE {is_stuck}),
+            coalesce(now_ms() - min(queued_at), 0), coalesce(now_ms() - min(next_at), 0),
+            max(last_error) FILTER (WHERE said IN ('unusable', 'paid')), ({last_error})
+        FROM (
+            SELECT queued_at, next_at, told, said, last_error FROM {its_rows} LIMIT {MOST_COUNTED}
+        ) AS waits
+    """
+
+
+_COUNTS = Sql(" UNION ALL ".join(map(_counting, sorted(get_args(State)))))
 
 
 class Hold(NamedTuple):
@@ -52,7 +61,7 @@ class Hold(NamedTuple):
 
 
 class Held(NamedTuple):
-    """The orders in one state. Counts stop at MOST_COUNTED in all."""
+    """The orders in one state. Counts stop at MOST_COUNTED."""
 
     orders: int = 0
     stuck: int = 0  # they have had no answer for longer than the grace
@@ -70,7 +79,7 @@ async def holds_of(session: Session, orders: Sequence[Order]) -> dict[str, Hold]
 
 
 async def count_held(database: Database, grace: int) -> dict[State, Held]:
-    return {row[0]: Held(*row[1:]) for row in await database.read(_COUNTS, grace=grace)}
+    return {row[0]: Held(*row[1:]) for row in await database.read(_COUNTS, grace=grace) if row[1]}
 
 
 async def held_ids(database: Database) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from app.delay.base import Timers
 from app.kit import metrics
 from app.kit.loops import Clock, Every, Loop
+from app.kit.polling import PollCost
 from app.timeouts.consumer import Consumer
 from app.timeouts.expiry import BATCH, Expiry
 
@@ -24,17 +25,19 @@ class Sweeper(Loop):
         self._timers = timers
         self._expiry = expiry
         self._consumers = consumers
+        self._cost = PollCost()
         self._time_to_tidy = Every(0.9, clock)
 
     async def run_once(self) -> float:
         """End one batch of the longest overdue."""
         working = self._timers.working
-        rest = REST if working else REST_WITHOUT_TIMERS
+        rest = self._cost.stretch(REST) if working else REST_WITHOUT_TIMERS
         if self._time_to_tidy():
             await self._expiry.schedule.tidy()
         # Orders that are no later than the consumers' backlog are only waiting their turn in it.
         slack = SLACK_MS + max((consumer.behind_ms for consumer in self._consumers), default=0)
-        ids = await self._expiry.schedule.overdue_by(slack if working else 0, BATCH)
+        with self._cost.timing():
+            ids = await self._expiry.schedule.overdue_by(slack if working else 0, BATCH)
         if not ids:
             return rest
 

@@ -60,8 +60,11 @@ class Pruner(Loop):
             return REST
         started, self._in_round = time.monotonic(), True
         self._in_round = await self.prune_some()
-        # Mostly rest: on SQLite, cancels wait for the same writer.
-        return min(max(SHORTEST_REST, 3 * (time.monotonic() - started)), REST)
+        took = time.monotonic() - started
+        # On SQLite it mostly rests, since cancels wait for the same writer.
+        return min(
+            max(SHORTEST_REST, 3 * took) if self._database.has_one_writer else took / 2, REST
+        )
 
     async def prune_some(self) -> bool:
         """Do one batch of a round, and say whether the round goes on."""

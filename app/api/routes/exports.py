@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from itertools import islice
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Query, Response
@@ -27,7 +28,9 @@ R = TypeVar("R", bound=Struct)
 
 router = APIRouter(prefix="/v1/exports", tags=["Search and reports"], route_class=KeyedRoute)
 
-PAGE = 200  # each holds the event loop for a few milliseconds, and `serve` has deadlines to meet
+PAGE = 200
+# In `serve`, each step of a timeout may wait for one slice of rows to be written out.
+SLICE = 10
 
 _AS_CSV: dict[str, Any] = {
     "response_class": Response,
@@ -40,8 +43,8 @@ _LONG_NUMBER = re.compile(r"0\d+|\d{12,}|\d+[Ee]\d+")  # a spreadsheet would rou
 async def export_orders(call: Call, query: Annotated[OrderFilters, Query()]) -> Response:
     """The list of orders, with the same filters. Amounts are in minor units."""
 
-    async def views(_: Session, orders: Sequence[Order]) -> list[View]:
-        return [answers.OrderState.of(order) for order in orders]
+    async def views(_: Session, orders: Sequence[Order]) -> Iterator[View]:
+        return map(answers.OrderState.of, orders)
 
     filters = query.filters()
     return await _download(call, listing.orders, filters, [*answers.OrderState.model_fields], views)
@@ -51,8 +54,8 @@ async def export_orders(call: Call, query: Annotated[OrderFilters, Query()]) -> 
 async def export_payments(call: Call, query: Annotated[PaymentFilters, Query()]) -> Response:
     """The list of payments, with the same filters."""
 
-    async def views(_: Session, payments: Sequence[Payment]) -> list[View]:
-        return [answers.Payment.of(payment) for payment in payments]
+    async def views(_: Session, payments: Sequence[Payment]) -> Iterator[View]:
+        return map(answers.Payment.of, payments)
 
     columns = [*answers.Payment.model_fields]
     return await _download(call, listing.payments, query.filters(), columns, views)
@@ -62,14 +65,14 @@ async def export_payments(call: Call, query: Annotated[PaymentFilters, Query()])
 async def export_refunds(call: Call, query: Annotated[RefundFilters, Query()]) -> Response:
     """The list of refunds, with the same filters, and where each must go."""
 
-    async def views(session: Session, refunds: Sequence[Refund]) -> list[View]:
+    async def views(session: Session, refunds: Sequence[Refund]) -> Iterator[View]:
         payments = await lookups.payments_of(session, refunds)
-        return [
+        return (
             answers.Refund.of(refund)
             | {"provider": payment.provider, "payment_reference": payment.reference}
             for refund in refunds
             if (payment := payments.get(refund.payment_id))  # or it was pruned just now
-        ]
+        )
 
     own = [name for name in answers.Refund.model_fields if name != "payment"]
     at = own.index("sent_at")  # a released column keeps its place
@@ -94,7 +97,7 @@ async def _download(
     source: Listing[R],
     filters: Filters,
     columns: Sequence[str],
-    views: Callable[[Session, Sequence[R]], Awaitable[list[View]]],
+    views: Callable[[Session, Sequence[R]], Awaitable[Iterator[View]]],
 ) -> Response:
     """An outage before the first page is a 503. A later one makes the download fail."""
 
@@ -102,7 +105,11 @@ async def _download(
         async with call.service.database.reading() as session:
             records, after = await source.page(session, filters, after, PAGE)
             page = await views(session, records)
-        return csv_lines(_as_text(cells(view, columns)) for view in page), after
+        lines = bytearray()
+        while some := csv_lines(_as_text(cells(view, columns)) for view in islice(page, SLICE)):
+            lines += some
+            await call.service.database.give_way()
+        return bytes(lines), after
 
     async def pages(lines: bytes, after: int | None) -> AsyncIterator[bytes]:
         yield codecs.BOM_UTF8 + csv_lines([columns]) + lines  # without the mark, Excel garbles text

@@ -6,15 +6,16 @@ the rows that it meets. `|| ''` and `+ 0` hide a filter from the planners.
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, get_args
 
 from msgspec import Struct
 
 from app.db.base import Session
 from app.db.sql import Sql
 from app.kit.times import END_OF_TIME
-from app.orders.models import Attempt, Order
+from app.orders.models import Attempt, HeldBy, Order
 from app.orders.money import Payment, Refund
+from app.orders.store.gates import PAUSE_ENDS
 from app.orders.store.lookups import selected
 from app.orders.store.overdue import HELD_BY
 
@@ -34,9 +35,11 @@ _BY_TIME = {
     "flagged": f"{_FLAGGED} AND",
     "requested": "cancel_reason = 'requested' AND",
     "unusual": "outcome <> 'paid' AND outcome = :outcome AND",
+    "pending": "status = 'pending' AND",
+    "unsettled": "status <> 'settled' AND status = :status AND",
 }
-# These are few however many orders there are, so their index beats a range of dates.
-_FEW = {"due", "kept", "pending"}
+_BY_STATUS_AND_TIME = {"pending": "pending", "due": "unsettled", "kept": "unsettled"}
+_WAITING = [each for each in get_args(HeldBy) if each not in ("pause", "worker")]
 
 
 class Filters(Struct, frozen=True):
@@ -73,7 +76,7 @@ class Listing(Generic[R]):
         at, seq = (until, _PAST_EVERY_SEQ) if filters.newest_first else (since, 0)
         if after is not None:
             at, seq = after >> 64 or at, after & _PAST_EVERY_SEQ
-        walk = _choose_walk(filters, equal)
+        walk = _choose_walk(filters, equal, after)
         is_closed = (filters.closed_since, filters.closed_until) != (None, None)
         flags = (filters.flagged, filters.overdue, filters.newest_first, is_closed)
         sql = _statement(self.name, self._record, self._time, walk, tuple(equal), *flags)
@@ -93,7 +96,7 @@ class Listing(Generic[R]):
         return (await self.page(session, Filters({"order_id": order_id}), None, 2**30))[0]
 
 
-def _choose_walk(filters: Filters, equal: Mapping[str, str]) -> str:
+def _choose_walk(filters: Filters, equal: Mapping[str, str], after: int | None) -> str:
     if "order_id" in equal:
         return "order_id"
     if filters.flagged or filters.overdue or "held_by" in equal:
@@ -104,9 +107,11 @@ def _choose_walk(filters: Filters, equal: Mapping[str, str]) -> str:
     if has_dates and equal.get("outcome", "paid") != "paid":
         return "unusual"
     key = next((column for column in ("status", "outcome") if column in equal), None)
-    if key and (not has_dates or equal[key] in _FEW):
-        return key
-    return "time" if has_dates else "seq"
+    if not has_dates:
+        return key or "seq"
+    if walk := _BY_STATUS_AND_TIME.get(equal.get("status", "")):
+        return walk if after is None or after >> 64 else "status"  # a cursor of 0.2.0 is a seq
+    return "time"
 
 
 @cache
@@ -140,6 +145,16 @@ def _statement(
             ORDER BY {", ".join(f"{table}.{each} {way}" for each in order)} LIMIT :limit
         """
 
+    def held_in(state: str) -> str:
+        shown_as = f"CASE WHEN now_ms() < {PAUSE_ENDS} THEN 'pause' ELSE '{state}' END"
+        return f"""
+            SELECT seq FROM timeouts t CROSS JOIN orders
+            WHERE {f":held_by = {shown_as} AND" if "held_by" in equal else ""}
+                t.state = '{state}' AND taken_at > 0 AND order_seq {beyond} :after
+                AND seq = order_seq + 0 AND {" AND ".join(checks)}
+            ORDER BY order_seq {way} LIMIT :limit
+        """
+
     onward = f"seq {beyond} :after"
     if walk in _BY_TIME:
         end = f"{time} >= :since" if newest_first else f"{time} < :until"
@@ -152,9 +167,9 @@ def _statement(
             select(paired, walk, "seq"), for_sqlite=select(f"{walk} = :{walk} AND {onward}", "seq")
         )
     if walk == "overdue":
-        onward += """ AND seq = ANY(ARRAY(
-            SELECT seq FROM orders WHERE check_at <= now_ms()
-            UNION ALL SELECT order_seq FROM timeouts
+        pages = (f"SELECT * FROM ({held_in(state)}) AS {state}" for state in _WAITING)
+        onward += f""" AND seq = ANY(ARRAY(
+            SELECT seq FROM orders WHERE check_at <= now_ms() UNION ALL {" UNION ALL ".join(pages)}
         ))"""
     return Sql(select(onward, "seq"))
 
