@@ -109,6 +109,7 @@ def matches(record, name, wanted):
         ("payments", {"order_id": "o-1"}),
         ("refunds", {"status": "due"}),
         ("refunds", {"status": "settled"}),
+        ("refunds", {"status": "kept"}),
     ],
     ids=str,
 )
@@ -252,6 +253,15 @@ def test_a_bad_query_names_its_field(client, request_, field):
 def test_a_cursor_is_refused_by_the_list_that_runs_the_other_way(client):
     cursor = ok(client.get("/v1/orders?limit=1"))["next_cursor"]
     invalid(client.get("/v1/orders", params={"after": cursor, "newest_first": True}), "after")
+
+
+@pytest.mark.parametrize(("name", "status"), [("orders", "pending"), ("refunds", "due")])
+def test_a_cursor_with_no_time_in_it_goes_on_in_the_order_of_creation(client, name, status):
+    """0.2.0 handed such cursors out for a list by status and dates too."""
+    path, since = f"/v1/{name}", format_time(START)
+    cursor = ok(client.get(path, params={"status": status, "limit": 2}))["next_cursor"]
+    rest = listed(client, path, status=status, since=since, after=cursor, limit=2)
+    assert ids(rest) == ids(listed(client, path, status=status))[2:] != []
 
 
 def test_only_a_cancelled_order_has_a_reason(client):

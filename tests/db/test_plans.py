@@ -11,7 +11,7 @@ import pytest
 import app.events
 import app.orders
 import app.timeouts
-from app.db.postgres import _set_all
+from app.db.postgres import Postgres, _set_all
 from app.db.sql import Sql
 from app.outbound.table import Table
 
@@ -82,3 +82,21 @@ async def test_no_statement_walks_a_whole_index_to_find_its_ids(migrated, postgr
 
     assert len(to_check) > 30
     assert not walks, "\n".join(walks)
+
+
+async def test_a_plan_is_kept_until_a_statement_is_slow(postgres_url, monkeypatch):
+    monkeypatch.setattr("app.db.postgres.PLAN_SECONDS", 0)
+    monkeypatch.setattr("app.db.postgres.SLOW_SECONDS", 3600)
+    # The planner works an immutable function out once, so its value tells one plan from the next.
+    function = "FUNCTION planned() RETURNS float IMMUTABLE LANGUAGE sql AS 'SELECT random()'"
+    which_plan = Sql("SELECT planned()")
+    database = await Postgres.open(postgres_url, 1)
+    try:
+        await database.write(Sql(f"CREATE {function}"))
+        first = await database.read(which_plan)
+        assert await database.read(which_plan) == first
+        monkeypatch.setattr("app.db.postgres.SLOW_SECONDS", 0)
+        await database.now()
+        assert await database.read(which_plan) != first
+    finally:
+        await database.close()

@@ -1,6 +1,7 @@
 """The Redis scripts, and faults that other queues have had."""
 
 import asyncio
+import time
 
 import pytest
 from redis.crc import key_slot
@@ -31,6 +32,16 @@ async def claim_due(queue, token, lease_ms=LONG):
 async def test_a_timer_is_scored_by_its_deadline(queue):
     await queue.add({"a": 1_800_000_000_123})
     assert await queue.client.zscore(queue.keys.shards[0].delayed, "a") == 1_800_000_000_123
+
+
+async def test_the_soonest_timers_are_locked_ahead_and_handed_over_when_due(queue, monkeypatch):
+    monkeypatch.setattr("app.delay.redis.queue.LEAD_MS", 60_000)
+    due = int(time.time() * 1000) + 500
+    await queue.add({"a": due, "b": due, "later": due + 30_000})
+    assert [(await queue.promote_due(0))[0] for _ in range(2)] == [2, 2]
+    claim, _ = await queue.claim(0, "token", LARGEST_CLAIM, LONG)
+    assert time.time() * 1000 >= due
+    assert claim.ids == ["a", "b"]
 
 
 async def test_equal_deadlines_drain_in_batches_and_leave_no_key(queue):

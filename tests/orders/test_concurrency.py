@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from app.db.base import DatabaseDown
 from app.orders.errors import Invalid, Refused
-from app.orders.models import Deadline, Draft
+from app.orders.models import Deadline, Draft, new_attempt
 from app.orders.money import Money
 from app.orders.rules import lifecycle
 from app.orders.store import changes, lookups
@@ -67,6 +67,23 @@ async def test_one_payment_reported_for_many_orders_at_once_is_recorded_once(ser
     codes = sorted(each.code if isinstance(each, Refused) else "recorded" for each in results)
     assert codes == ["payment_conflict"] * 5 + ["recorded"]
     assert len(await listed(service, lookups.orders, status="paid")) == 1
+
+
+async def test_a_checkout_that_many_creates_carry_at_once_makes_one_order(service):
+    def sell(id_, reference):
+        attempt = new_attempt(id_, "bank", reference, None)
+        return service.creator.register(Draft(id_, 1000, "USD"), attempt=attempt)
+
+    sales = [*(sell(f"rival-{n}", "shared") for n in range(5)), sell("A", "a"), sell("A", "a")]
+    first, *rivals, own, repeat = await asyncio.gather(*sales, return_exceptions=True)
+    assert [each.code for each in rivals] == ["attempt_conflict"] * 4
+    assert (first.is_new, own.is_new, repeat.is_new) == (True, True, False)
+    assert await listed(service, lookups.orders) == [first.order, own.order]
+    stored = await listed(service, lookups.attempts)
+    assert [(each.order_id, each.reference) for each in stored] == [
+        ("rival-0", "shared"),
+        ("A", "a"),
+    ]
 
 
 async def test_in_a_group_commit_each_bad_request_fails_alone(service):

@@ -58,6 +58,23 @@ async def test_a_release_ends_just_the_orders_that_it_names(holding):
     assert await oc.breaches() == []
 
 
+async def test_held_orders_are_paged_across_their_reasons_either_way(holding):
+    async def paged(**query):
+        found, page = [], {"next_cursor": ""}
+        while page["next_cursor"] is not None:
+            page = await holding.get("orders", limit=1, after=page["next_cursor"], **query)
+            found += [order["id"] for order in page["data"]]
+        return found
+
+    held = ["s1", "s2", "debit", "bank"]
+    assert await paged(overdue=True) == held
+    assert await paged(overdue=True, newest_first=True) == held[::-1]
+    assert await paged(held_by="attempts") == ["s1", "s2", "bank"]
+    assert await paged(held_by="pause") == []
+    await holding.post("pause", expires_in=60)
+    assert (await paged(held_by="pause"), await paged(held_by="attempts")) == (held, [])
+
+
 async def test_nothing_is_released_during_a_pause(holding):
     oc = holding
     await oc.post("pause", expires_in=60)
