@@ -16,10 +16,9 @@ from app.db.sql import Sql
 CONNECT_SECONDS = 3.0
 SESSION_SECONDS = 6.0  # on our side, for a server that has gone silent
 WRITERS_SECONDS = 10.0
-# A table can outgrow its plans long before autovacuum notices. That shows as a slow statement,
-# after which the connection plans anew, though not more often than this.
+# A table can outgrow its plans long before autovacuum notices, which shows as a slow statement.
+PLAN_SECONDS, SLOW_PLAN_SECONDS = 60.0, 10.0
 SLOW_SECONDS = 0.02
-PLAN_SECONDS = 10.0
 
 _SETTINGS = {
     # A frozen process gives up its row locks before those who wait for them give up.
@@ -81,21 +80,22 @@ def _chained(first: Sql, *others: Sql) -> str:
     return f"WITH {', '.join(clauses)} {first.postgres}" if others else first.postgres
 
 
-class _Connection(asyncpg.Connection):  # type: ignore[type-arg]
+class _Connection(asyncpg.Connection):
     _planned_at = 0.0
-    _was_slow = False
+    _plans_are_stale = False
 
     async def fetch_timed(self, statement: str, arguments: Sequence[object]) -> list[Row]:
         began = time.monotonic()
-        if self._was_slow:
-            self._was_slow, self._planned_at = False, began
+        if self._plans_are_stale:
+            self._plans_are_stale, self._planned_at = False, began
             await self.execute("DISCARD PLANS")
         self._planned_at = self._planned_at or began
         try:
             return await self.fetch(statement, *arguments)  # type: ignore[return-value]
         finally:
-            is_old = began - self._planned_at > PLAN_SECONDS
-            self._was_slow = is_old and time.monotonic() - began > SLOW_SECONDS
+            is_slow = time.monotonic() - began > SLOW_SECONDS
+            lifetime = SLOW_PLAN_SECONDS if is_slow else PLAN_SECONDS
+            self._plans_are_stale = began - self._planned_at > lifetime
 
 
 class _Session(Session):

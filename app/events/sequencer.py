@@ -70,7 +70,7 @@ class Sequencer(Loop):
         self.polls = FilteredPolls(database, self.wakeup)
         self._subscribers: list[Wakeup] = []
         self._gather_until = 0.0
-        self._cost = PollCost()
+        self._cost = PollCost(database.now)
         self.closing = False
 
     async def run_once(self) -> float:
@@ -94,8 +94,7 @@ class Sequencer(Loop):
 
     async def catch_up(self) -> Span:
         """Place what was committed before this call, so that a shop can read its own writes."""
-        with self._cost.timing():
-            [(head, pruned, waiting)] = await self._database.read(_PEEK)
+        [(head, pruned, waiting)] = await self._cost.timing(self._database.read(_PEEK))
         if waiting is not None:
             head = await self._placing.submit(None)
         if head != self.head:  # it goes back if the database is restored

@@ -4,33 +4,38 @@ While a long transaction such as a dump is open, PostgreSQL can't forget the row
 queue, and each look at that queue walks past all of them.
 """
 
-import math
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from app.kit.loops import Every
+
+T = TypeVar("T")
 
 REST_FOR_EACH_SECOND = 200  # so that a poll takes half a percent of the time
 MOST_TIMES_SLOWER = 10
+COMPARE_EVERY = 2.0
 
 
 class PollCost:
-    """How much longer a poll now takes than at its best. One slow answer counts for nothing."""
+    """How much longer a poll takes than a trivial query. One slow answer counts for nothing."""
 
-    def __init__(self) -> None:
-        self._best = math.inf
-        self._recent: deque[float] = deque([0], maxlen=5)
+    def __init__(self, trivial: Callable[[], Awaitable[object]]) -> None:
+        self.polls: deque[float] = deque([0], maxlen=5)  # seconds
+        self.trivials: deque[float] = deque(maxlen=3)
+        self._trivial = trivial
+        self._time_to_compare = Every(COMPARE_EVERY)
 
-    @contextmanager
-    def timing(self) -> Iterator[None]:
+    async def timing(self, poll: Awaitable[T]) -> T:
         began = time.monotonic()
-        yield
-        self.note(time.monotonic() - began)
-
-    def note(self, seconds: float) -> None:
-        self._recent.append(seconds)
-        self._best = min(self._best, seconds)
+        result = await poll
+        self.polls.append((ended := time.monotonic()) - began)
+        if min(self.polls) > 0.001 and self._time_to_compare():
+            await self._trivial()
+            self.trivials.append(time.monotonic() - ended)
+        return result
 
     def stretch(self, rest: float) -> float:
-        needed = (min(self._recent) - self._best) * REST_FOR_EACH_SECOND
-        return min(max(rest, needed), rest * MOST_TIMES_SLOWER)
+        extra = min(self.polls) - min(self.trivials) if self.trivials else 0
+        return min(max(rest, extra * REST_FOR_EACH_SECOND), rest * MOST_TIMES_SLOWER)

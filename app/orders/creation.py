@@ -137,8 +137,8 @@ class OrderCreator:
             return refusal
         if taken := known.get(_name(request.attempt)):
             detail = (
-                f"This attempt is registered for order {taken.order_id}. To take it over, "
-                "create the order without it, and then register it."
+                f"This attempt is registered for order {taken.order_id}. If this is a retry, use "
+                "that order. To take the attempt over, register it once the new order exists."
             )
             return Refused("attempt_conflict", detail)
         return Collision("the order was neither stored nor refused")  # as behind an invalid twin
@@ -149,7 +149,7 @@ class OrderCreator:
 
 
 def _name(attempt: Attempt | None) -> Name | None:
-    return attempt and Name(attempt.provider, attempt.reference)
+    return Name(attempt.provider, attempt.reference) if attempt else None
 
 
 async def _timers(session: Session, results: Sequence[_Result]) -> dict[str, int]:

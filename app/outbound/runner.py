@@ -47,7 +47,7 @@ class Runner(Loop, Generic[T, A]):
         self._with_rows: dict[str, bool] = {}  # and whether this worker can call them
         self._soonest = math.inf  # by the database's clock
         self._look_at = self._read_circuits_at = 0.0
-        self._cost = PollCost()
+        self._cost = PollCost(queue.database.now)
         self._time_to_renew = Every(LEASE / SECOND / 3, clock)
 
     def look_now(self) -> None:
@@ -106,8 +106,9 @@ class Runner(Loop, Generic[T, A]):
 
     async def _look(self) -> None:
         queue, self._look_at = self.queue, self._clock() + self._cost.stretch(REST)
-        with self._cost.timing():
-            rows = await queue.database.read(queue.table.next_due, **queue.parameters)
+        rows = await self._cost.timing(
+            queue.database.read(queue.table.next_due, **queue.parameters)
+        )
         self._with_rows = {row[0]: bool(row[1]) for row in rows}
         self._due, self._soonest = {}, math.inf
         for name, may_call, now, *times in rows:

@@ -25,20 +25,24 @@ class Sweeper(Loop):
         self._timers = timers
         self._expiry = expiry
         self._consumers = consumers
-        self._cost = PollCost()
+        self._clock = clock
+        self._cost = PollCost(expiry.schedule.now)
+        self._look_at = 0.0
         self._time_to_tidy = Every(0.9, clock)
 
     async def run_once(self) -> float:
         """End one batch of the longest overdue."""
         working = self._timers.working
-        rest = self._cost.stretch(REST) if working else REST_WITHOUT_TIMERS
+        rest = REST if working else REST_WITHOUT_TIMERS
         if self._time_to_tidy():
             await self._expiry.schedule.tidy()
+        if working and self._clock() < self._look_at:
+            return rest
         # Orders that are no later than the consumers' backlog are only waiting their turn in it.
         slack = SLACK_MS + max((consumer.behind_ms for consumer in self._consumers), default=0)
-        with self._cost.timing():
-            ids = await self._expiry.schedule.overdue_by(slack if working else 0, BATCH)
-        if not ids:
+        overdue = self._expiry.schedule.overdue_by(slack if working else 0, BATCH)
+        if not (ids := await self._cost.timing(overdue)):
+            self._look_at = self._clock() + self._cost.stretch(REST) - REST
             return rest
 
         had_no_timers = await self._expiry.schedule.came_due_in_pause(ids[0])

@@ -17,6 +17,7 @@ CHANGES = Path(__file__).with_suffix(".sql")
 FIFTHS = 5
 LONGEST_PRUNING_MS = 60_000
 RETENTION_DAYS = 365 * 49 / 50  # so that the oldest fiftieth, which has events, is too old
+_STORED = "SELECT count(*) FROM orders WHERE seq = ANY($1)"
 _PRUNABLE = """
     SELECT seq FROM orders WHERE seq < $1 AND status <> 'pending' AND amount_refund_due = 0
     ORDER BY seq
@@ -75,18 +76,15 @@ def _export_rates(stocked: Stocked) -> list[float]:
 
 
 async def _pruning_rate(stocked: Stocked) -> float:
-    """Time a worker from its start, until the old orders are gone or the time is up."""
+    """Time a worker that has started, until the old orders are gone or the time is up."""
     connection = stocked.connection
     old = [seq for (seq,) in await connection.fetch(_PRUNABLE, stocked.size // 50)]
     worker = stocked.running.deployment.worker(retention_days=RETENTION_DAYS)
-    began, last_is_there = now_ms(), "SELECT 1 FROM orders WHERE seq = $1"
-    while await connection.fetchval(last_is_there, old[-1]):
-        if now_ms() > began + LONGEST_PRUNING_MS:
-            break
+    began, at_first = now_ms(), await connection.fetchval(_STORED, old)
+    while await connection.fetchval(_STORED, old[-1:]) and now_ms() < began + LONGEST_PRUNING_MS:  # noqa: ASYNC110
         await asyncio.sleep(0.05)
-    took = (now_ms() - began) / 1000
-    left = await connection.fetchval("SELECT count(*) FROM orders WHERE seq = ANY($1)", old)
+    left, took = await connection.fetchval(_STORED, old), (now_ms() - began) / 1000
     worker.stop()
     if left == len(old):
         raise WrongRun("retention deleted nothing")
-    return float((len(old) - left) / took)
+    return float((at_first - left) / took)

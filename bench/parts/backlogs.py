@@ -74,8 +74,8 @@ async def run(rig: Rig, targets: Targets) -> None:
     ]
     table("Beside a backlog", ("", *sides), rows)
     for name in (waiting, held):
-        for p, each in late.items():
-            targets.at_most(f"Lateness p{p} while {name} / with none", each[name] / each[NONE], 2)
+        for p, ms in late.items():
+            targets.at_most(f"Lateness p{p} while {name} / with none", ms[name] / ms[NONE], 2)
         ratio = sum(idle[name]) / max(sum(idle[NONE]), 0.1)
         targets.at_most(f"Idle cost while {name} / with none", ratio, 2)
     targets.at_most(f"Console while {held}, ms", max(ms[held] for ms in console.values()), 100)

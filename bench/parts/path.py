@@ -34,7 +34,8 @@ class System:
     async def burst(self, orders: int) -> Turn:
         """Half are sold in two requests and then half in one, all with the same deadline."""
         deadline = int(now_ms() + self._sizes.lead_ms + 1.6 * self._ms_to_sell_one * orders)
-        unpaid, ms_each = {}, {}
+        unpaid: dict[str, int] = {}
+        ms_each = {}
         for requests in SELLING:
             began = now_ms()
             unpaid |= await self._seller.sell_at_once(orders // 2, deadline, requests)

@@ -85,7 +85,7 @@ async def test_no_statement_walks_a_whole_index_to_find_its_ids(migrated, postgr
 
 
 async def test_a_plan_is_kept_until_a_statement_is_slow(postgres_url, monkeypatch):
-    monkeypatch.setattr("app.db.postgres.PLAN_SECONDS", 0)
+    monkeypatch.setattr("app.db.postgres.SLOW_PLAN_SECONDS", 0)
     monkeypatch.setattr("app.db.postgres.SLOW_SECONDS", 3600)
     # The planner works an immutable function out once, so its value tells one plan from the next.
     function = "FUNCTION planned() RETURNS float IMMUTABLE LANGUAGE sql AS 'SELECT random()'"

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from app.api.call import NOT_A_CURSOR, Call, answer
+from app.api.direct import Handler
 from app.api.openapi import refuses
-from app.api.routing import Handler, KeyedRoute
+from app.api.routing import KeyedRoute
 from app.api.server.admission import Lane
 from app.events.cursors import Cursor
 from app.orders.errors import Invalid

@@ -59,15 +59,16 @@ async def create_order(
     key = idempotency_key if body.id is None else None
     order_id = body.id or (call.service.tokens.order_id_for(key) if key else new_id())
     call.scope["order_id"] = order_id  # for the log
-    asked = body.attempt
-    attempt = asked and new_attempt(order_id, asked.provider, asked.reference, asked.amount)
-    order, is_new, now = await call.service.creator.register(
+    service, asked = call.service, body.attempt
+    attempt = (
+        new_attempt(order_id, asked.provider, asked.reference, asked.amount) if asked else None
+    )
+    order, is_new, now = await service.creator.register(
         body.draft(order_id), bool(key), attempt=attempt
     )
     if asked and not is_new:  # a shop that starts again may have made a new checkout
-        await call.service.attempt_service.open(
-            order_id, asked.provider, asked.reference, asked.amount
-        )
+        await service.attempt_service.open(order_id, asked.provider, asked.reference, asked.amount)
+        return await get_order(call, order_id)  # whose money, if it came first, has now paid it
     return answer(call.show(order, now), 201 if is_new else 200)
 
 

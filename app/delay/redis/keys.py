@@ -21,7 +21,7 @@ class ShardKeys:
     leases: str  # zset: claim's token -> when its lease runs out
     claims: str  # hash: claim's token -> its ids, joined by spaces
     locks: str  # hash: id -> the token of the claim that holds it
-    ready_at: str  # string, for a few milliseconds: when ids that are ready early come due
+    ready_at: str  # hash, for a moment: `ms` -> when the ids that are ready early come due
     counts: str  # hash: `shelved` -> how many timers are in the buckets
     bucket: str  # and a number. zset: id -> when it is due, for timers that are far off
 

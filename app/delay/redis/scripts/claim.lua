@@ -8,7 +8,7 @@ local token, limit, lease_ms, retry_ms = unpack(ARGV)
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local early_us = math.max((redis.call('GET', ready_at) or 0) * 1000 - time[1] * 1000000 - time[2], 0)
+local early_us = math.max((redis.call('HGET', ready_at, 'ms') or 0) * 1000 - time[1] * 1000000 - time[2], 0)
 
 local held = redis.call('HGET', claims, token)
 if held then

@@ -37,7 +37,8 @@ if #due > 0 then
   redis.call('RPUSH', ready, unpack(due))
 end
 if is_ahead then
-  redis.call('SET', ready_at, first, 'PX', lead_ms + 1)
+  redis.call('HSET', ready_at, 'ms', first) -- a hash, since the documented ACL has no GET
+  redis.call('PEXPIRE', ready_at, lead_ms + 1)
 end
 
 local next_at = soonest(delayed)
