@@ -15,7 +15,8 @@ def calling_directly(dependant: Dependant, usual: Handler) -> Handler:
     It checks the same fields as the `usual` handler, and leaves any fault for that to report.
     """
     endpoint, call_name = dependant.call, dependant.request_param_name
-    if dependant.query_params or len(dependant.body_params) != 1 or not (endpoint and call_name):
+    needs_solver = dependant.dependencies or dependant.query_params or dependant.cookie_params
+    if needs_solver or len(dependant.body_params) != 1 or not (endpoint and call_name):
         return usual
 
     async def handle(call: Request) -> Response:
