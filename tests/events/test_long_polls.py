@@ -18,7 +18,9 @@ from tests.support.waiting import eventually
 
 @pytest.fixture
 def reads(service, monkeypatch):
-    """Gains an item whenever a session is opened to read."""
+    """Gains an item whenever a session is opened to read the feed."""
+    # On a busy machine the sequencer also times a trivial query, whenever the wall clock says so.
+    monkeypatch.setattr(service.sequencer._cost, "timing", lambda poll: poll)
     opened, reading = [], service.database.reading
     monkeypatch.setattr(service.database, "reading", lambda: opened.append(1) or reading())
     return opened
