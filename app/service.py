@@ -33,19 +33,21 @@ from app.monitoring.monitor import Monitor
 from app.orders.attempt_service import AttemptService
 from app.orders.creation import OrderCreator
 from app.orders.ledger import Ledger
+from app.orders.look_ups import SHARE_IF_KNOWN, SHARE_IF_UNKNOWN, LookUpRoute, LookUps
 from app.orders.models import HoldLimits
 from app.orders.payment_service import PaymentService
 from app.orders.provider_news import ProviderNews
 from app.orders.refund_calls import RefundCalls, RefundRoute
 from app.orders.refund_policy import RefundPolicy
 from app.orders.reminder_service import ReminderService
+from app.orders.store import hints
 from app.orders.store.schedule import Schedule
 from app.outbound.http import Outbound
 from app.outbound.pace import Pace
 from app.outbound.runner import Runner
 from app.providers.base import Closer
 from app.providers.refusals import Refusals
-from app.providers.registry import KEYS_FOR_CALLS, make_providers
+from app.providers.registry import KEYS_FOR_CALLS, adapters, make_providers
 from app.schemas import answers
 from app.settings import Settings
 from app.timeouts import parties
@@ -78,7 +80,8 @@ class Service:
         self._clock = clock
         self._worker = secrets.randbits(53) + 1  # marks its leases
         self._waits = Waits(holds := _holds(settings))
-        policy = RefundPolicy(KEYS_FOR_CALLS.keys(), settings.auto_refund)
+        with_aliases = [each.name for each in adapters() if each.has_aliases]
+        policy = RefundPolicy(KEYS_FOR_CALLS.keys(), settings.auto_refund, with_aliases)
         self.ledger = Ledger(database, self.timers, holds, self._waits, policy)
         self.creator = OrderCreator(self.ledger)
         self.payment_service = PaymentService(self.ledger)
@@ -88,6 +91,7 @@ class Service:
         self.reminder_service = ReminderService(self.ledger)
         self.providers = make_providers(settings)
         self.parties = [kind for kind, name in parties.SETTINGS.items() if getattr(settings, name)]
+        self.on_hint: list[Callable[[], None]] = []
         self.refusals = Refusals(database)
         self.sequencer = Sequencer(database, self.ledger.events_written)
         self.feed = Feed(database, self.sequencer)
@@ -129,6 +133,7 @@ class Service:
             Sweeper(timers, expiry, consumers, clock),
             *callers,
             *self._refund_loops(routes),
+            *self._look_up_loops(routes),
             *([self.dispatcher, self.dispatcher.runner] if self.receivers else []),
             *self._upkeep_loops(),
         ]
@@ -176,6 +181,22 @@ class Service:
             return []
         runner = Runner(RefundCalls(self._loops_ledger, self._worker, refunders), self._clock)
         self.ledger.on_refund_sent.append(runner.look_now)
+        return [runner]
+
+    def _look_up_loops(self, routes: dict[str | None, Route]) -> list[Loop]:
+        finders = {}
+        for name, route in routes.items():
+            if name and self.providers[name].sends_hints:
+                rate = getattr(self.settings, f"{name}_rate")
+                outbound = Outbound(self.settings.provider_proxy, [route.pace.wait_for_turn])
+                for is_known, share in ((True, SHARE_IF_KNOWN), (False, SHARE_IF_UNKNOWN)):
+                    party = hints.party(name, is_known)
+                    pace = Pace(self.database, f"look-ups:{party}", rate * share, self._clock)
+                    finders[party] = LookUpRoute(self.providers[name], pace, route.pace, outbound)
+        if not finders:
+            return []
+        runner = Runner(LookUps(self._loops_ledger, self._worker, finders), self._clock)
+        self.on_hint.append(runner.look_now)
         return [runner]
 
     def _upkeep_loops(self) -> list[Loop]:

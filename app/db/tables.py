@@ -274,7 +274,7 @@ class PaymentRow(SQLModel, table=True):
 
 
 class PaymentAliasRow(SQLModel, table=True):
-    """A second name of a payment: the PaymentIntent of one that is recorded under its invoice."""
+    """A further name of a payment. See app/orders/store/aliases.py."""
 
     __tablename__ = "payment_aliases"
     __table_args__ = (Index("aliases_by_reference", "provider", "reference"),)
@@ -321,6 +321,21 @@ class RefundCallRow(QueueRow, table=True):
 
     refund_id: str = Field(sa_type=Name, primary_key=True)
     provider: str = Field(sa_type=Name)
+
+
+class LookUpRow(QueueRow, table=True):
+    """A payment that a hint has named. See app/orders/look_ups.py."""
+
+    __tablename__ = "look_ups"
+    __table_args__ = (Index("look_ups_to_make", "party", "next_at"),)
+
+    id: str = Field(sa_type=Name, primary_key=True)
+    party: str = Field(sa_type=Name)
+    provider: str = Field(sa_type=Text)
+    reference: str = Field(sa_type=Text)
+    topic: str = Field(sa_type=Text)
+    order_id: str | None = Field(sa_type=Text)
+    hints: int
 
 
 class RefundRow(SQLModel, table=True):

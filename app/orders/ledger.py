@@ -17,7 +17,7 @@ from app.orders.errors import Invalid, Refused, order_not_found
 from app.orders.models import HELD, Change, Gates, HoldLimits, Name, Order, Reminder
 from app.orders.money import Account
 from app.orders.refund_policy import NO_ADAPTERS, RefundPolicy, send_as_they_arise
-from app.orders.store import accounts, changes, lookups
+from app.orders.store import accounts, aliases, changes, lookups
 from app.orders.store.gates import read_gates
 
 Rule = Callable[[Change], Change]
@@ -210,14 +210,17 @@ class Ledger:
         names = [each.payment for each in requests if each.payment]
         payments = await lookups.payments.find_named(session, names)
         new = [n for n in names if n not in payments and n.provider in self.policy.adapters]
-        reversals = await accounts.reversals_of(session, new)
+        groups = await aliases.all_names(session, new)
+        renamed = {name: group for name, group in groups.items() if len(group) > 1}
+        payments.update((await aliases.find_payments(session, renamed)).items())
+        reversals = await accounts.reversals_of(session, groups)
         attempts = await lookups.attempts.find_named(
             session, [each.attempt for each in requests if each.attempt]
         )
         return lambda start, request: replace(
             start,
             known_payment=payments.get(request.payment),
-            known_reversals=reversals.get(request.payment, ()),
+            known_reversals=reversals.get(request.payment, ()) if request.payment else (),
             known_attempt=attempts.get(request.attempt),
         )
 

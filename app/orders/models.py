@@ -273,6 +273,14 @@ class Notice(Struct, frozen=True):
     invoice: str | None = None  # by which a subscription's checkout knows the same money
 
 
+class Hint(Struct, frozen=True):
+    """A callback that proves nothing, and only says which payment to look up."""
+
+    provider: str
+    reference: str
+    topic: str = ""  # the adapter's own word for what the reference names, if not a payment
+
+
 class Verdict(Struct, frozen=True):
     """What the shop's confirm hook says of one order."""
 

@@ -56,6 +56,7 @@ class Money(Struct, frozen=True):
     tax: int = 0  # if it came on top of the price
     reversals: tuple[Reversal, ...] = ()
     may_be_gone: bool = False  # some of it has been refunded, and the provider does not say what
+    aliases: tuple[str, ...] = ()  # other references of the same money
 
     def explains(self, owed: int) -> bool:
         """Say whether this checkout was for that sum, which may include shipping, tax or both."""

@@ -10,11 +10,12 @@ from app.db.base import Session
 from app.kit.times import MINUTE
 from app.orders.errors import Refused, payment_not_found
 from app.orders.ledger import Ledger, Rule, with_account
-from app.orders.models import Attempt, Change, Name, Order, new_id
+from app.orders.models import Attempt, Change, Hint, Name, Order, new_id
 from app.orders.money import Account, Money, Payment
 from app.orders.refund_service import RefundService
 from app.orders.rules import attempts, mismatches, payments
-from app.orders.store import accounts, lookups, unmatched
+from app.orders.store import accounts, aliases, hints, lookups, unmatched
+from app.orders.store.gates import has_key_for
 
 
 class Receipt(NamedTuple):
@@ -22,6 +23,12 @@ class Receipt(NamedTuple):
     order: Order
     is_new: bool
     now: int
+
+
+class _MayBeARepeat(Refused):
+    def __init__(self, change: Change) -> None:
+        super().__init__("payment_conflict", "The same money may be recorded under another name.")
+        self.change = change
 
 
 class PaymentService:
@@ -46,6 +53,7 @@ class PaymentService:
     async def report(self, order_id: str, money: Money, attempt: Attempt | None = None) -> Receipt:
         """Record money that has moved. `attempt` is the checkout that took it."""
         reference = attempt.reference if attempt else money.reference
+        name = Name(money.provider, money.reference)
 
         def rule(change: Change) -> Change:
             checkout = attempts.find_open(change, money.provider, reference)
@@ -54,7 +62,18 @@ class PaymentService:
             # Only now: it is the attempt's being open that lets a payment be in time.
             return attempts.finish(change, checkout, "paid")
 
-        return await self._take(order_id, Name(money.provider, money.reference), rule)
+        def unless_in_doubt(change: Change) -> Change:
+            if change.known_payment is None and change.order.status != "pending":
+                raise _MayBeARepeat(change)
+            return rule(change)
+
+        if money.price is None and money.provider in self._ledger.policy.with_aliases:
+            try:
+                return await self._take(order_id, name, unless_in_doubt)
+            except _MayBeARepeat as doubt:
+                if repeat := await self._leave_to_provider(doubt.change, money):
+                    return repeat
+        return await self._take(order_id, name, rule)
 
     async def set_aside(self, order_id: str, money: Money, checkout: str | None) -> None:
         """Keep money that names an order as unmatched, and have it hold that order."""
@@ -77,6 +96,10 @@ class PaymentService:
     async def keep_unmatched(self, money: Money, note: str | None = None) -> tuple[Payment, bool]:
         """Return the payment under this name, and whether it is new."""
         database, name = self._ledger.database, Name(money.provider, money.reference)
+        async with database.reading() as session:
+            if known := await aliases.find_payment(session, name):
+                name = Name(known.provider, known.reference)
+                money = replace(money, reference=known.reference)
         new = payments.as_payment(money, new_id("pay_"), await database.now())
         is_new = await unmatched.keep_if_new(
             database, replace(payments.with_checkout(new, money, None), note=note)
@@ -151,6 +174,8 @@ class PaymentService:
     async def _take(self, order_id: str, name: Name, rule: Rule) -> Receipt:
         try:
             change = await self._ledger.apply(order_id, rule, name)
+        except _MayBeARepeat:
+            raise
         except Refused as refusal:
             if refusal.code == "payment_conflict" and (
                 moved := await self._if_moved(order_id, name)
@@ -161,6 +186,22 @@ class PaymentService:
         if known and change.payment and known.mismatch_for != order_id:
             await self._stop_holding(known)
         return _receipt(change, "payment.recorded")
+
+    async def _leave_to_provider(self, change: Change, money: Money) -> Receipt | None:
+        """The shop has reported this sum already, perhaps under the payment's other name.
+
+        Answer as for a repeat, and have the provider asked. It tells of any money that is new.
+        """
+        order, sums = change.order, (money.provider, money.amount, money.currency)
+        async with self._ledger.database.reading() as session:
+            earlier = await lookups.payments.find_all(session, "order_id", [order.id])
+            unsure = [each for each in earlier if not each.is_verified]
+            alike = [each for each in unsure if (each.provider, each.amount, each.currency) == sums]
+            if not (alike and await has_key_for(session, money.provider)):
+                return None
+        for reference in (alike[0].reference, money.reference):
+            await hints.add_own(self._ledger.database, Hint(money.provider, reference), order.id)
+        return Receipt(alike[0], order, False, change.now)
 
     async def _move(self, payment: Payment, source: str, target: str) -> Receipt:
         async def decide(session: Session, starts: Sequence[Change]) -> list[Change]:
@@ -177,7 +218,7 @@ class PaymentService:
     async def _if_moved(self, order_id: str, name: Name) -> Receipt | None:
         """A repeat of a report is no conflict, although its money now pays another order."""
         async with self._ledger.database.reading() as session:
-            payment = (await lookups.payments.find_named(session, [name])).get(name)
+            payment = await aliases.find_payment(session, name)
             refunds = await accounts.refunds_of(session, [payment] if payment else [])
         if payment and any(each.moved_to and each.order_id == order_id for each in refunds):
             found = await lookups.order_and_now(self._ledger.database, "id", order_id)

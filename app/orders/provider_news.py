@@ -10,7 +10,7 @@ from app.orders.money import Money, Payment
 from app.orders.payment_service import PaymentService
 from app.orders.rules import attempts
 from app.orders.rules.mismatches import ask_whose
-from app.orders.store import accounts, lookups
+from app.orders.store import accounts, aliases, lookups
 
 
 class ProviderNews:
@@ -21,6 +21,7 @@ class ProviderNews:
 
     async def take_money(self, asked_about: Attempt, money: Money) -> None:
         """Take what a call has found. The checkout may have gone to a new order meanwhile."""
+        await self._learn_names(money)
         await self._refunds.take_reversals(money.reversals)
         async with self._ledger.database.reading() as session:
             attempt = await _attempt(session, asked_about.provider, asked_about.reference)
@@ -29,6 +30,8 @@ class ProviderNews:
     async def take_notice(self, notice: Notice) -> None:
         """Act on a callback. It finds its order by the attempt, and then by the order's id."""
         answer = notice.answer
+        if isinstance(answer, Money):
+            await self._learn_names(answer)
         await self._refunds.take_reversals(
             (*notice.reversals, *answer.reversals)
             if isinstance(answer, Money)
@@ -43,6 +46,10 @@ class ProviderNews:
             await self._take_told_money(notice, answer, attempt, known)
         elif attempt:
             await self._take_answer(attempt, answer)
+
+    async def _learn_names(self, money: Money) -> None:
+        main = Name(money.provider, money.reference)
+        await aliases.add(self._ledger.database, main, money.aliases)
 
     async def _take_told_money(
         self, notice: Notice, money: Money, attempt: Attempt | None, known: Payment | None
@@ -62,8 +69,7 @@ class ProviderNews:
             if known:
                 return
             if notice.invoice:
-                name = Name(money.provider, notice.invoice)
-                await accounts.add_alias(self._ledger.database, name, money.reference)
+                await self._learn_names(replace(money, aliases=(notice.invoice,)))
                 money = replace(money, reference=notice.invoice)
             if money.amount and notice.is_news:
                 await self._payments.keep_unmatched(money)
@@ -116,4 +122,4 @@ async def _attempt(session: Session, provider: str, reference: str | None) -> At
 
 
 async def _payment(session: Session, money: Money) -> Payment | None:
-    return await lookups.payments.find(session, provider=money.provider, reference=money.reference)
+    return await aliases.find_payment(session, Name(money.provider, money.reference))

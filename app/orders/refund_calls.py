@@ -18,9 +18,10 @@ from app.kit import metrics
 from app.kit.errors import Outage
 from app.kit.times import HOUR, MINUTE, SECOND
 from app.orders.ledger import Ledger
+from app.orders.models import Name
 from app.orders.money import Refund, Reversal
 from app.orders.refund_service import RefundService
-from app.orders.store import accounts, lookups
+from app.orders.store import accounts, aliases, lookups
 from app.orders.store.gates import PROVIDER
 from app.outbound.calls import CallFailed, Failure, Result, plan_retry
 from app.outbound.http import Outbound, as_failure
@@ -67,6 +68,7 @@ class RefundNews(NamedTuple):
     reversals: Sequence[Reversal] = ()
     is_pending: bool = False  # a refund of this payment is under way, so no other is sent
     trouble: str | None = None  # why that needs a person
+    main_reference: str | None = None  # of the payment, which the shop may have named otherwise
 
 
 class RefundRefused(Exception):
@@ -123,7 +125,7 @@ class RefundCalls(Queue[str, RefundNews]):
         refund, order = found
         try:
             async with route.pace.calling(CALL_SECONDS):
-                news = await self._send_unless_sent(route, refund, order)
+                news = await self._send_unless_sent(party, refund, order)
         except RefundRefused as refusal:
             metrics.refund_calls.labels(party, "refused").inc()
             await self._refunds.fail(refund, str(refusal))
@@ -160,9 +162,12 @@ class RefundCalls(Queue[str, RefundNews]):
             await route.outbound.close()
 
     async def _send_unless_sent(
-        self, route: RefundRoute, refund: Refund, order: RefundOrder
+        self, provider: str, refund: Refund, order: RefundOrder
     ) -> RefundNews:
+        route = self._routes[provider]
         news = await route.refunder.find_refunds(route.outbound.session, order)
+        if main := news.main_reference:
+            await aliases.add(self.database, Name(provider, main), [order.payment_reference])
         await self._refunds.take_reversals(news.reversals)
         if news.is_pending or not await self._refunds.begin_call(refund):
             return news
@@ -189,8 +194,10 @@ class RefundCalls(Queue[str, RefundNews]):
             refund = await lookups.refunds.find(session, id=refund_id)
             if refund and refund.is_on_its_way and refund.send_key:
                 payment = (await lookups.payments_of(session, [refund]))[refund.payment_id]
-                reference = await accounts.charged_as(session, payment)
+                main = await aliases.main_name(session, Name(payment.provider, payment.reference))
                 sums = (payment.amount, refund.amount, refund.currency)
-                return refund, RefundOrder(reference, *sums, refund.send_key, refund.sent_at or 0)
+                return refund, RefundOrder(
+                    main.reference, *sums, refund.send_key, refund.sent_at or 0
+                )
         await self.database.write(_DROP_IF_CLOSED, id=refund_id)
         return None

@@ -14,6 +14,7 @@ from app.orders.store.gates import has_key_for
 class RefundPolicy(NamedTuple):
     adapters: Collection[str] = ()  # the providers that can tell of money that went back
     send_reasons: Collection[OwedReason] = ()
+    with_aliases: Collection[str] = ()  # those that show the shop several ids of one payment
 
 
 NO_ADAPTERS = RefundPolicy()

@@ -13,7 +13,7 @@ from app.orders.models import Change, Name
 from app.orders.money import Account, Payment, Refund, Reversal
 from app.orders.rules import refunds
 from app.orders.rules.reversals import follow_provider
-from app.orders.store import accounts, lookups
+from app.orders.store import accounts, aliases, lookups
 from app.orders.store.gates import has_key_for
 
 AccountRule = Callable[[Account, int], Account]  # it is given the time too
@@ -117,17 +117,16 @@ class RefundService:
 
     async def catch_up(self, name: Name) -> bool:
         """Book what has gone back of a payment, and say whether there is such a payment."""
-        if (payment_id := await accounts.id_by_any_name(self._database, name)) is None:
-            return False
         async with self._database.reading() as session:
-            payment = await lookups.payments.find(session, id=payment_id)
-            if not (payment and (await accounts.read(session, payment)).reversals):
+            if (payment := await aliases.find_payment(session, name)) is None:
+                return False
+            if not (await accounts.read(session, payment)).reversals:
                 return True
-        before = (await self.change(payment_id, follow_provider)).before
+        before = (await self.change(payment.id, follow_provider)).before
         if odd := [each for each in before.reversals if each.currency != before.payment.currency]:
             detail = (
                 f"{name.provider}: {odd[0].reference} took {odd[0].currency} back from "
-                f"{payment_id}, which is in {before.payment.currency}, so record it by hand"
+                f"{payment.id}, which is in {before.payment.currency}, so record it by hand"
             )
             async with self._database.single_write() as session:
                 await count_incidents(session, "callbacks_refused", detail)

@@ -131,6 +131,10 @@ class Pace:
         call.sent_at = self._clock()
         return await send(request)
 
+    async def take_turn(self) -> None:
+        """For a pace that counts whole calls, and not their requests."""
+        await self._take_turn(BOOK_AHEAD)
+
     @property
     def _turns_at_once(self) -> int:
         return math.ceil(BOOK_AHEAD / self._gap)

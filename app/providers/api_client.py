@@ -52,9 +52,9 @@ def refuse_if_throttled(reply: Reply, limited: re.Pattern[bytes] | None = None) 
         raise Throttled(f"it is throttling our calls: {refusal(reply)}", asked)
 
 
-def refusal(reply: Reply) -> NoAnswer:
-    """Name an error by its status and code. Its message is left out, as it may echo a key."""
-    codes = re.findall(rb'"(?:sub_)?code"\s*:\s*"([\w.-]{1,64})"', reply.body)
+def refusal(reply: Reply, fields: str = "code|sub_code") -> NoAnswer:
+    """Name an error by its status and codes. Its message is left out, as it may echo a key."""
+    codes = re.findall(rb'"(?:%s)"\s*:\s*"([\w.-]{1,64})"' % fields.encode(), reply.body)
     is_down = reply.status >= 500 or reply.status == 401  # a refused key fails every call alike
     cause = b" ".join([b"HTTP %d" % reply.status, *codes[:2]]).decode()
     return NoAnswer(cause, "failing" if is_down else "declined")

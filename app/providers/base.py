@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from aiohttp import ClientSession
 
-from app.orders.models import Answer, Attempt, Notice, Order
+from app.orders.models import Answer, Attempt, Hint, Notice, Order
 from app.orders.refund_calls import RefundNews, RefundOrder
 from app.outbound.calls import CallFailed
 
@@ -34,6 +34,10 @@ class SignatureProbe(NotAuthentic):
     """The provider is testing that a bad signature is refused. Nothing is wrong."""
 
 
+class NoHint(Exception):
+    """An unsigned callback names no payment. Anyone can have sent it, so nobody is warned."""
+
+
 class NotOurs(Exception):
     """An authentic callback is for a mode or an account that suggests a mistake in the settings.
 
@@ -57,6 +61,14 @@ class Callback(NamedTuple):
     media_type: str = "application/json"
 
 
+class Advice(NamedTuple):
+    """What `doctor` warns of."""
+
+    subject: str
+    detail: str
+    remedy: str
+
+
 class Closer(ABC):
     @abstractmethod
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
@@ -73,15 +85,20 @@ class Provider(Closer):
     callback: ClassVar[Callback]
     can_close: bool  # whether the settings allow calls to the provider
     takes_callbacks = True  # and its callbacks to be verified
+    sends_hints: ClassVar[bool] = False  # so `look_up` is needed
+    has_aliases: ClassVar[bool] = False  # a shop sees several ids of one payment
 
     @classmethod
     @abstractmethod
     def if_set_up(cls, settings: Any) -> Self | None:
         """Return the adapter, if the settings turn it on."""
 
+    @abstractmethod
     async def try_key(self, http: ClientSession) -> str:
         """Make a call that changes nothing, and return the key's mode in words, or raise."""
-        raise NoAnswer("this adapter has no call to try its key with")
+
+    def advice(self) -> list[Advice]:
+        return []
 
     @abstractmethod
     async def find_refunds(self, http: ClientSession, order: RefundOrder) -> RefundNews:
@@ -92,5 +109,12 @@ class Provider(Closer):
         """Raise RefundRefused only if it is sure that no money has moved. Safe to call again."""
 
     @abstractmethod
-    def read_callback(self, headers: Mapping[str, str], body: bytes) -> Notice | None:
-        """Verify a callback, and return what it says, if anything. Header names are lower case."""
+    def read_callback(self, headers: Mapping[str, str], body: bytes) -> Notice | Hint | None:
+        """Return what a callback says once it is verified, or else the payment that it names.
+
+        Header names are lower case.
+        """
+
+    async def look_up(self, http: ClientSession, hint: Hint) -> Notice | None:
+        """Read a payment and change nothing. Return None if there is no news, or no such one."""
+        return None

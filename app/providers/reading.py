@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from fractions import Fraction
@@ -12,13 +12,14 @@ import msgspec
 from iso4217 import Currency
 from msgspec.structs import replace
 
-from app.kit.times import parse_time
-from app.orders.models import MAX_AMOUNT, ORDER_ID, Answer, Notice
+from app.kit.times import DAY, SECOND, parse_time
+from app.orders.models import MAX_AMOUNT, ORDER_ID, Answer, Hint, Notice
 from app.orders.money import Money, Reversal
 from app.providers.base import (
     Malformed,
     MalformedPayment,
     NoAnswer,
+    NoHint,
     NotAuthentic,
     UnreadablePayment,
 )
@@ -26,6 +27,7 @@ from app.providers.base import (
 T = TypeVar("T")
 
 TOLERANCE_SECONDS = 300
+NEWS_FOR = 7 * DAY  # the shortest retention
 NO_SUCH_REFERENCE = "orderclock_doctor"  # asking for it tries a key, and reads nobody's data
 
 _DECIMALS = {each.code: each.exponent for each in Currency if each.exponent is not None}
@@ -62,6 +64,19 @@ def minor_units(major: Fraction, currency: str) -> Fraction:
     return major * Fraction(10) ** _DECIMALS.get(currency.upper(), 2)
 
 
+def decimal_sum(value: str, currency: str) -> Fraction:
+    """Read a decimal string as minor units. With too many decimals, they are not whole."""
+    if not re.fullmatch(r"-?(?=\.?[0-9])[0-9]{0,32}(\.[0-9]{1,32})?", value):
+        raise MalformedPayment("has an amount that is not a decimal number")
+    return minor_units(Fraction(value), currency)
+
+
+def transaction_id(text: str) -> str:
+    if not _REFERENCE.fullmatch(text):
+        raise MalformedPayment("has no transaction id of 1 to 255 characters without a NUL")
+    return text
+
+
 def money(
     provider: str,
     reference: str,
@@ -71,8 +86,7 @@ def money(
     price: int | Fraction | None = None,
 ) -> Money:
     """Only a checkout that states its `price` can have taken nothing, as with a 100% coupon."""
-    if not _REFERENCE.fullmatch(reference):
-        raise MalformedPayment("has no transaction id of 1 to 255 characters without a NUL")
+    transaction_id(reference)
     if not re.fullmatch("[A-Za-z]{3}", currency):
         raise MalformedPayment("has no currency code")
     if not _is_sum(amount) or (amount == 0 and price is None):
@@ -121,6 +135,23 @@ def notice(
     """Leave out a name that no attempt or order could have: it is another product's."""
     attempt = attempt if attempt and _REFERENCE.fullmatch(attempt) else None
     order = order if order and re.fullmatch(ORDER_ID, order) else None
-    if isinstance(answer, Money) or (answer != "open" and attempt):
+    if isinstance(answer, Money) or (answer not in ("open", "not_begun") and attempt):
         return Notice(provider, answer, attempt, order, secondary)
     return None
+
+
+def looked_up(
+    provider: str, answer: Answer, attempt: str, order: str | None, more: Sequence[Reversal]
+) -> Notice | None:
+    """A payment is also looked up for its refunds, when its order may long have been deleted."""
+    paid_at = answer.paid_at if isinstance(answer, Money) else None
+    is_news = paid_at is None or time.time() * SECOND - paid_at < NEWS_FOR
+    found = notice(provider, answer, attempt, order)
+    return found and replace(found, reversals=tuple(more), is_news=is_news)
+
+
+def hint(provider: str, reference: object, topic: str = "") -> Hint:
+    """Anyone can have sent it, so it is taken only if it looks like a provider's id."""
+    if not (isinstance(reference, str) and re.fullmatch("[A-Za-z0-9_-]{1,64}", reference)):
+        raise NoHint
+    return Hint(provider, reference, topic)

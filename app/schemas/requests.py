@@ -9,6 +9,7 @@ from app.orders.errors import Invalid
 from app.orders.models import Deadline, Draft, HeldBy, ReminderDraft, ReminderKind, Update
 from app.orders.money import Money
 from app.orders.rules.reminders import MOST_WAITING
+from app.providers.registry import KEYS_FOR_CALLS
 from app.schemas import fields
 
 LARGEST_BATCH = 1000
@@ -136,7 +137,8 @@ class NewAttempt(Strict):
     model_config = example(provider="wallet", reference="checkout-5001")
 
     provider: fields.Provider = Field(
-        description="`stripe`, `alipay`, `wechatpay`, or any other name for the close hook."
+        description=f"{', '.join(f'`{name}`' for name in KEYS_FOR_CALLS)}, "
+        "or any other name for the close hook."
     )
     reference: fields.Reference = Field(
         description="The Checkout Session's id, the `out_trade_no`, or the like."

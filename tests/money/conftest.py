@@ -5,7 +5,7 @@ from tests.support.money import PROVIDERS
 
 @pytest.fixture
 def start(installation, fake):
-    """Start a process that has all three adapters."""
+    """Start a process that has every adapter."""
     return lambda *role, **more: installation.start(*role, **fake.settings(*PROVIDERS) | more)
 
 

@@ -54,7 +54,7 @@ def test_a_worker_that_is_killed_before_during_or_after_the_call_pays_once(deplo
         )
 
     del fake.answer
-    fake.dialects["stripe"].idempotency_keys.clear()
+    fake.idempotency_keys.clear()
     execute(deployment, "UPDATE refund_calls SET next_at = 0")
     deployment.worker(**settings)
     wait_for(lambda: len(listed(api.client, "/v1/refunds", status="settled")) == 3, 30)

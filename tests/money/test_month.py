@@ -72,7 +72,7 @@ class Month:
     async def sell(self, id_):
         oc, fake, buyer = self.oc, self.fake, self.chance.choice(BUYERS)
         provider = "stripe" if buyer == "authorises" else self.chance.choice(("stripe", *PROVIDERS))
-        currency = self.chance.choice(("EUR", "ISK")) if provider == "stripe" else "CNY"
+        currency = self.chance.choice(("EUR", "ISK", "JPY")) if provider in PROVIDERS[:3] else "CNY"
         price = self.chance.randrange(500, 5000)
         amount = price + {"pays too much": 150, "pays too little": -1}.get(buyer, 0)
         await oc.create(id_, amount=price, currency=currency)
@@ -96,7 +96,8 @@ class Month:
             return
         fake, checkout, luck = self.fake, self.chance.choice(self.paid), self.chance.random()
         done = [each for each in fake.refunds_of(checkout) if each.state == "done"]
-        is_stripe = checkout.provider == "stripe"
+        has_disputes = checkout.provider in PROVIDERS[:3]
+        dates_failures = checkout.provider in ("stripe", "paypal")
         if checkout.awaits_capture:
             if checkout.state == "paid" and luck < 0.5:
                 fake.capture(checkout, checkout.amount - self.chance.choice((0, 100)))
@@ -105,10 +106,10 @@ class Month:
                 self.happened["an authorisation lapses"] += fake.drop_authorisation(
                     checkout.reference
                 )
-        elif is_stripe and done and luck < 0.5:
+        elif dates_failures and done and luck < 0.5:
             fake.finish_refund(done[0], "failed")
             self.happened["a refund fails"] += 1
-        elif is_stripe and luck > 0.7 and not fake.refunds_of(checkout, "dispute"):
+        elif has_disputes and luck > 0.7 and not fake.refunds_of(checkout, "dispute"):
             fake.refund(checkout, kind="dispute")
             self.happened["a dispute is lost"] += 1
         else:
@@ -160,7 +161,7 @@ async def test_the_month_does_not_close_if_disputes_go_unrecorded(start, fake, m
     monkeypatch.setattr(Dispute, "reversals", lambda *_: ())
     month = Month(start, fake, seed=0)
     report = await month.play(days=8)
-    assert month.happened["a dispute is lost"]
+    assert any(r.kind == "dispute" and r.checkout.provider == "stripe" for r in fake.refunds)
     assert {key[1:4:2] for key, _ in report.items() ^ statement(fake).items()} == {
         ("stripe", "refunded")
     }

@@ -15,6 +15,7 @@ from tests.support.fake_provider import Faults
 from tests.support.installation import Installation
 from tests.support.money import (
     PROVIDERS,
+    authorisation,
     each_provider,
     go_to_next_morning,
     is_settled,
@@ -27,6 +28,7 @@ from tests.support.money import (
     tell,
     the_refund,
     transfer,
+    with_cards,
 )
 from tests.support.waiting import eventually
 
@@ -37,6 +39,11 @@ async def send(oc):
 
 def sends(fake):
     return sum(count for (action, _), count in fake.calls.items() if action == "refund")
+
+
+def is_a_send(request):
+    is_question = "refund.query" in request.query_string or request.path == "/v1/oauth2/token"
+    return request.method == "POST" and not is_question
 
 
 def sent(fake):
@@ -68,7 +75,11 @@ def part_refund(start, fake):
     async def make(provider, role="api"):
         oc = await start(role)
         await oc.create("a", amount=900, currency="CNY")
-        fake.pay(fake.open(provider, "a", 1000, "CNY", reference="a").reference)
+        fake.pay(
+            fake.open(
+                provider, "a", 1000, "CNY", reference="tr_a" if provider == "mollie" else "a"
+            ).reference
+        )
         await tell(oc, fake)
         return oc
 
@@ -83,9 +94,8 @@ async def test_a_lost_reply_is_not_sent_again_although_the_key_has_expired(
     oc = await part_refund(provider)
 
     async def lose_the_reply_to_a_refund(request):
-        is_refund = request.method == "POST" and "refund.query" not in request.query_string
-        fake.api_faults = Faults(drop=is_refund)
-        fake.dialects["stripe"].idempotency_keys.clear()
+        fake.api_faults = Faults(drop=is_a_send(request))
+        fake.idempotency_keys.clear()
 
     fake.intercept = lose_the_reply_to_a_refund
     await send(oc)
@@ -101,7 +111,7 @@ async def test_two_workers_that_call_at_once_pay_once(part_refund, start, fake, 
     oc, waiting, both = await part_refund(provider), [], threading.Event()
 
     async def meet(request):
-        if request.method == "POST" and "refund.query" not in request.query_string:
+        if is_a_send(request):
             waiting.append(request)
             await asyncio.to_thread(both.wait, 15)
 
@@ -137,7 +147,11 @@ async def test_a_backup_from_before_the_send_does_not_pay_again(
         oc = await installation.start(stack=first, **settings)
         await oc.create("a", amount=900, currency="CNY")
         back_up()
-        fake.pay(fake.open(provider, "a", 1000, "CNY", reference="a").reference)
+        fake.pay(
+            fake.open(
+                provider, "a", 1000, "CNY", reference="tr_a" if provider == "mollie" else "a"
+            ).reference
+        )
         await oc.deliver(payment := fake.take_outbox())
         if before != "the payment":
             back_up()
@@ -148,23 +162,26 @@ async def test_a_backup_from_before_the_send_does_not_pay_again(
                 await the_refund(oc, lambda refund: refund["failure"])
         await send(oc)
         await the_refund(oc, is_settled)
-    fake.dialects["stripe"].idempotency_keys.clear()
+    fake.idempotency_keys.clear()
 
     restored = shutil.copy(backup, tmp_path / "restored.db")
     oc = await Installation(stack, f"sqlite:///{restored}").start(**settings)
     await oc.deliver(payment)
     fake.calls.clear()
-    assert (await send(oc))["status"] == "due"
+    if provider not in ("paypal", "mollie"):  # whose look-up has found the refund already
+        assert (await send(oc))["status"] == "due"
     await the_refund(oc, is_settled)
     assert (sent(fake), sends(fake)) == ([(100, "done")], 0)
 
 
-@pytest.mark.parametrize("provider", ["stripe", "wechatpay"])
+@pytest.mark.parametrize("provider", ["stripe", "paypal", "mollie", "wechatpay"])
 async def test_a_slow_refund_stays_due_until_the_provider_confirms(oc, fake, provider):
     fake.refunds_are_slow = True
     await paid(oc, fake, provider, late=True)
     refund = await send(oc)
-    await the_refund(oc, lambda _: fake.calls.total() > 4)
+    await eventually(lambda: fake.refunds)
+    calls = fake.calls.total()
+    await the_refund(oc, lambda _: fake.calls.total() > calls + 1)
     await tell(oc, fake)
     assert (sent(fake), (await the_refund(oc))["status"]) == ([(1000, "pending")], "due")
     problem(await oc.client.post(f"/v1/refunds/{refund['id']}/keep"), 409, "refund_sent")
@@ -208,8 +225,9 @@ async def test_a_refund_that_fails_weeks_later_is_due_again_and_waits_for_a_pers
 
 @one_database
 @each_provider
-async def test_a_refund_that_the_provider_refuses_is_due_again(oc, fake, provider):
-    fake.refund(await paid(oc, fake, provider, late=True), kind="dispute")
+async def test_a_refund_that_the_provider_refuses_is_due_again(oc, fake, provider, monkeypatch):
+    await paid(oc, fake, provider, late=True)
+    monkeypatch.setattr(fake, "refund", lambda *_: None)
     await send(oc)
     refund = await the_refund(oc, lambda refund: refund["failure"])
     assert (refund["status"], refund["sent_at"]) == ("due", None)
@@ -218,9 +236,12 @@ async def test_a_refund_that_the_provider_refuses_is_due_again(oc, fake, provide
 
 
 @one_database
-async def test_a_refund_by_staff_whose_callback_was_lost_is_found_first(part_refund, fake):
-    oc = await part_refund("stripe", "serve")
-    fake.refund(fake.checkouts["a"], 100)
+@with_cards
+async def test_a_refund_by_staff_whose_callback_was_lost_is_found_first(
+    part_refund, fake, provider
+):
+    oc = await part_refund(provider, "serve")
+    fake.refund(*fake.checkouts.values(), 100)
     await send(oc)
     await the_refund(oc, is_settled)
     assert sends(fake) == 0
@@ -244,10 +265,11 @@ async def test_a_provider_that_stays_silent_brings_a_warning_and_no_failure(oc, 
 
 
 @one_database
-async def test_an_authorisation_is_cancelled_instead(oc, fake):
+@with_cards
+async def test_an_authorisation_is_cancelled_instead(oc, fake, provider):
     await oc.create("a")
     await oc.post("orders/a/cancel")
-    checkout = fake.open_intent("a", 1000, "USD", awaits_capture=True)
+    checkout = authorisation(fake, provider)
     fake.pay(checkout.reference)
     await tell(oc, fake)
     await send(oc)

@@ -7,6 +7,7 @@ import pytest
 from tests.support.fake_provider.stripe_objects import LATEST
 from tests.support.installation import HOLD
 from tests.support.money import (
+    authorisation,
     each_provider,
     go_to_next_morning,
     one_database,
@@ -16,6 +17,7 @@ from tests.support.money import (
     statement,
     sums,
     tell,
+    with_cards,
 )
 
 OLD = "2022-08-01"
@@ -70,8 +72,10 @@ async def test_a_refund_that_the_shop_has_settled_by_hand_counts_once(
     oc, fake, provider, reference
 ):
     await oc.create("a", amount=700, currency="CNY")
-    checkout = fake.open(provider, "a", 1000, "CNY", reference="a")
-    fake.pay("a")
+    checkout = fake.open(
+        provider, "a", 1000, "CNY", reference="tr_a" if provider == "mollie" else "a"
+    )
+    fake.pay(checkout.reference)
     await tell(oc, fake)
     [excess] = await oc.listed("refunds")
     fake.refund(checkout, 300)
@@ -98,16 +102,23 @@ async def test_money_that_has_all_gone_back_by_the_deadline_pays_no_order(oc, fa
 
 
 @one_database
-@pytest.mark.parametrize("version", [OLD, LATEST])
+@pytest.mark.parametrize(
+    ("provider", "version"),
+    [("stripe", OLD), ("stripe", LATEST), ("paypal", None), ("mollie", None)],
+)
 @pytest.mark.parametrize("captured", [0, 600])
 @pytest.mark.parametrize("step", [1, -1], ids=["in order", "reversed"])
-async def test_what_an_authorisation_does_not_capture_goes_back(oc, fake, version, captured, step):
+async def test_what_an_authorisation_does_not_capture_goes_back(
+    oc, fake, provider, version, captured, step
+):
     """woocommerce-gateway-stripe 1378."""
     fake.dialects["stripe"].version = version
     await oc.create("a")
-    checkout = fake.open_intent("a", 1000, "USD", awaits_capture=True)
-    await oc.register("a", "stripe", checkout.reference)
+    checkout = authorisation(fake, provider)
+    await oc.register("a", provider, checkout.reference)
     fake.pay(checkout.reference)
+    if provider != "stripe":  # a look-up after a lapse would find no money to record
+        await tell(oc, fake)
     fake.capture(checkout, captured) if captured else fake.drop_authorisation(checkout.reference)
     await oc.deliver(fake.take_outbox()[::step])
 
@@ -120,14 +131,17 @@ async def test_what_an_authorisation_does_not_capture_goes_back(oc, fake, versio
     )
 
 
-async def test_a_lost_dispute_takes_the_money_and_a_late_win_brings_it_back(oc, fake):
+@with_cards
+async def test_a_lost_dispute_takes_the_money_and_a_late_win_brings_it_back(oc, fake, provider):
     go_to_next_morning(oc, fake)
-    checkout = await paid(oc, fake, "stripe")
+    checkout = await paid(oc, fake, provider)
     fake.refund(checkout, 400)
     dispute = fake.refund(checkout, kind="dispute")
     await tell(oc, fake)
     assert (await refunds(oc))[1:] == [(600, "chargeback", "settled")]
     assert await reported(oc) == statement(fake)  # in which more has left than came
+    if provider == "paypal":  # which does not say that the money has come back
+        return
 
     go_to_next_morning(oc, fake)
     fake.finish_refund(dispute, "failed")

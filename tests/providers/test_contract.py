@@ -9,19 +9,32 @@ from aiohttp.test_utils import TestServer as Server
 from msgspec.structs import replace
 
 from app.orders.money import Money
+from app.orders.refund_calls import RefundOrder, RefundRefused
 from app.providers.api_client import LONGEST_REPLY
-from app.providers.base import Malformed, NoAnswer, NotAuthentic, Throttled
+from app.providers.base import Malformed, NoAnswer, NoHint, NotAuthentic, Throttled
+from app.providers.registry import adapters
 from tests.support.fake_provider import Faults
 
 UNSTORABLE = ["a\0b", "x" * 256]
 LIMITS = {
     "stripe": (429, {"error": {"code": "rate_limit"}}),
+    "paypal": (429, {"name": "RATE_LIMIT_REACHED"}),
+    "mollie": (429, {"status": 429, "title": "Too Many Requests"}),
     "alipay": (200, {"error_response": {"code": "40005", "sub_code": "isv.app-call-limited"}}),
     "wechatpay": (403, {"code": "FREQUENCY_LIMITED"}),
 }
+# Only PayPal can't. There, no money moves until the shop captures it.
+CAN_CANCEL = [each.name for each in adapters() if each.name != "paypal"]
+SIGNED = [each.name for each in adapters() if not each.sends_hints]
+READS_FIRST = ("paypal", "mollie")
+KEY = f"oc{'0' * 30}"
 
 
-@pytest.fixture(params=["stripe", "alipay", "wechatpay"])
+def only(names):
+    return pytest.mark.parametrize("adapter", names, indirect=True)
+
+
+@pytest.fixture(params=[each.name for each in adapters()])
 def adapter(request, adapter_for):
     return adapter_for(request.param)
 
@@ -48,28 +61,35 @@ def money_of(checkout):
     return Money(checkout.provider, checkout.payment_reference, 1999, "CNY", price=1999)
 
 
+def plainly(money):
+    return replace(money, paid_at=None, aliases=())
+
+
 def first_callback_once_paid(fake, checkout):
     assert fake.pay(checkout.reference)
     return fake.callbacks_for(checkout)[0]
 
 
+@only(CAN_CANCEL)
 async def test_a_closed_checkout_takes_no_money(fake, adapter, checkout, close):
     assert await close(adapter, checkout.reference) == "closed"
     assert not fake.pay(checkout.reference)
     assert fake.calls["close", checkout.reference] == 1
-    assert fake.calls["query", checkout.reference] == (adapter.name == "wechatpay")
+    assert fake.calls["query", checkout.reference] == (adapter.name in ("wechatpay", "mollie"))
 
 
-async def test_closing_again_says_closed_again(adapter, checkout, close):
+async def test_closing_again_says_closed_again(fake, adapter, checkout, close):
+    fake.expire(checkout.reference)
     assert [await close(adapter, checkout.reference) for _ in range(2)] == ["closed", "closed"]
 
 
 async def test_closing_a_paid_checkout_finds_its_money(fake, adapter, checkout, close):
     fake.pay(checkout.reference)
-    assert replace(await close(adapter, checkout.reference), paid_at=None) == money_of(checkout)
-    assert fake.calls.total() == 2
+    assert plainly(await close(adapter, checkout.reference)) == money_of(checkout)
+    assert fake.calls.total() == (1 if adapter.name in READS_FIRST else 2)
 
 
+@only(CAN_CANCEL)
 async def test_a_refused_close_of_an_open_checkout_is_no_answer(
     fake, adapter, checkout, close, monkeypatch
 ):
@@ -79,6 +99,7 @@ async def test_a_refused_close_of_an_open_checkout_is_no_answer(
     assert raised.value.kind == "declined"  # so the provider does not count as down
 
 
+@only(CAN_CANCEL)
 async def test_the_answer_is_true_when_closing_races_paying(fake, adapter, close):
     fake.api_faults = Faults(delay=0.1, drop=0.2, error=0.2)
     checkouts = [fake.open(adapter.name, None, 1999, "CNY") for _ in range(40)]
@@ -109,7 +130,7 @@ async def test_a_failing_provider_gives_no_answer(fake, adapter, checkout, close
     fake.api_faults = Faults(error=1)
     with pytest.raises(NoAnswer, match="HTTP 500"):
         await close(adapter, checkout.reference)
-    assert fake.calls.total() == 2
+    assert fake.calls.total() == (1 if adapter.name in READS_FIRST else 2)
 
 
 async def test_a_lost_reply_is_no_answer_and_the_next_call_has_it(fake, adapter, checkout, close):
@@ -117,7 +138,8 @@ async def test_a_lost_reply_is_no_answer_and_the_next_call_has_it(fake, adapter,
     with pytest.raises(NoAnswer):
         await close(adapter, checkout.reference)
     fake.api_faults = Faults()
-    assert await close(adapter, checkout.reference) == "closed"
+    unpaid = "closed" if adapter.name in CAN_CANCEL else "not_begun"
+    assert await close(adapter, checkout.reference) == unpaid
 
 
 async def test_the_caller_can_give_up_on_a_hung_provider(fake, adapter, checkout, close):
@@ -130,7 +152,7 @@ async def test_an_unknown_checkout_is_not_taken_to_be_closed(adapter, close):
     if adapter.name == "alipay":  # where a trade exists only once the buyer acts
         assert await close(adapter, "unknown") == "not_begun"
     else:
-        with pytest.raises(NoAnswer, match=r"HTTP 404 (resource_missing|ORDER_NOT_EXIST)"):
+        with pytest.raises(NoAnswer, match="HTTP 404"):
             await close(adapter, "unknown")
 
 
@@ -138,7 +160,7 @@ async def test_an_unknown_checkout_is_not_taken_to_be_closed(adapter, close):
 async def test_a_reference_reaches_the_provider_as_it_is(fake, adapter, close, reference):
     fake.pay(fake.open(adapter.name, None, 1999, "CNY", reference).reference)
     assert (await close(adapter, reference)).amount == 1999
-    assert fake.calls == {("close", reference): 1, ("query", reference): 1}
+    assert {named for _, named in fake.calls} == {reference}
 
 
 async def test_a_redirect_is_not_followed(fake, adapter_behind, checkout, close):
@@ -179,14 +201,24 @@ async def test_a_reply_is_read_only_up_to_a_limit(adapter_behind, close):
         await close(await adapter_behind(flood), "any")
 
 
-def test_a_callback_names_the_money_the_attempt_and_the_time(fake, adapter, checkout):
-    notice = adapter.read_callback(*first_callback_once_paid(fake, checkout))
-    assert replace(notice.answer, paid_at=None) == money_of(checkout)
+async def test_a_callback_names_the_money_the_attempt_and_the_time(fake, adapter, checkout, hear):
+    notice = await hear(adapter, *first_callback_once_paid(fake, checkout))
+    assert plainly(notice.answer) == money_of(checkout)
     assert (notice.provider, notice.attempt_reference) == (adapter.name, checkout.reference)
-    assert notice.order_id == ("order-1" if adapter.name == "stripe" else checkout.reference)
+    assert notice.order_id == (
+        checkout.reference if adapter.name in ("alipay", "wechatpay") else "order-1"
+    )
     assert checkout.paid_at - 1 <= notice.answer.paid_at / 1000 <= time.time()
 
 
+@only(READS_FIRST)
+async def test_a_hint_is_not_believed(fake, adapter, checkout, hear):
+    headers, body = first_callback_once_paid(fake, checkout)
+    checkout.state, checkout.paid_at = "open", None
+    assert await hear(adapter, headers, body) is None
+
+
+@only(SIGNED)
 def test_a_callback_with_any_byte_changed_says_nothing_new(fake, adapter, checkout):
     headers, body = first_callback_once_paid(fake, checkout)
     true, accepted = adapter.read_callback(headers, body), 0
@@ -202,12 +234,13 @@ def test_a_callback_with_any_byte_changed_says_nothing_new(fake, adapter, checko
 
 @pytest.mark.parametrize("body", [b"", b"{}", b"\xff\0", b"sign=%ff&a", b"[" * 100_000], ids=len)
 @pytest.mark.parametrize("value", [None, "", "t=é,v1=é", "9" * 5000], ids=lambda v: str(v)[:9])
-def test_an_unsigned_callback_is_refused(fake, adapter, checkout, body, value):
+def test_a_callback_that_makes_no_sense_is_refused(fake, adapter, checkout, body, value):
     names, _ = first_callback_once_paid(fake, checkout)
-    with pytest.raises(NotAuthentic):
+    with pytest.raises(NotAuthentic if adapter.name in SIGNED else NoHint):
         adapter.read_callback({} if value is None else dict.fromkeys(names, value), body)
 
 
+@only(SIGNED)
 @pytest.mark.parametrize("text", UNSTORABLE, ids=len)
 def test_money_is_kept_when_its_order_has_an_impossible_name(fake, adapter, text):
     checkout = fake.open(adapter.name, text, 1999, "CNY", text)
@@ -221,10 +254,36 @@ def test_money_is_kept_when_its_order_has_an_impossible_name(fake, adapter, text
     ids=["NUL", "long", "negative", "huge"],
 )
 async def test_money_that_cannot_be_stored_is_an_error(
-    fake, adapter, checkout, close, field, value
+    fake, adapter, checkout, close, hear, field, value
 ):
+    reference, callback = checkout.reference, first_callback_once_paid(fake, checkout)
     setattr(checkout, field, value)
-    with pytest.raises(Malformed):
-        adapter.read_callback(*first_callback_once_paid(fake, checkout))
+    if adapter.name in SIGNED:
+        callback = fake.callbacks_for(checkout)[0]
+    else:  # which know a checkout and its payment by one id
+        checkout.reference = checkout.payment_reference
+    with pytest.raises(Malformed if adapter.name in SIGNED else NoAnswer):
+        await hear(adapter, *callback)
     with pytest.raises(NoAnswer):
-        await close(adapter, checkout.reference)
+        await close(adapter, reference)
+
+
+async def test_a_refund_is_paid_once_and_then_found_under_its_key(fake, adapter, checkout, http):
+    fake.pay(checkout.reference)
+    order = RefundOrder(checkout.payment_reference, 1999, 105, "CNY", KEY, 1)
+    assert not (await adapter.find_refunds(http, order)).reversals
+    for _ in range(2):
+        await adapter.send_refund(http, order)
+    [found] = (await adapter.find_refunds(http, order)).reversals
+    assert (found.payment_reference, found.send_key) == (checkout.payment_reference, KEY)
+    assert [each.amount for each in fake.refunds] == [found.amount] == [105]
+
+
+async def test_only_a_verdict_shows_that_a_refund_was_not_paid(fake, adapter, checkout, http):
+    fake.pay(checkout.reference)
+    order = RefundOrder(checkout.payment_reference, 1999, 2000, "CNY", KEY, 1)
+    with pytest.raises(RefundRefused):
+        await adapter.send_refund(http, order)
+    fake.api_faults = Faults(error=1)
+    with pytest.raises(NoAnswer):
+        await adapter.send_refund(http, order._replace(amount=1, sent_at=2))

@@ -8,7 +8,13 @@ from app.settings import Settings
 from app.tools.doctor.providers import check_providers
 from tests.support.fake_provider import Faults, keys
 
-ALL = ("stripe", "alipay", "wechatpay")
+MODES = {
+    "stripe": "test",
+    "paypal": "live",
+    "mollie": "test",
+    "alipay": "live",
+    "wechatpay": "live",
+}
 
 
 @pytest.fixture
@@ -20,7 +26,7 @@ def examine(fake):
     return examine_
 
 
-@pytest.mark.parametrize(("name", "mode"), list(zip(ALL, ("test", "live", "live"), strict=True)))
+@pytest.mark.parametrize(("name", "mode"), MODES.items())
 async def test_one_read_shows_that_a_key_works_and_its_mode(fake, examine, name, mode):
     [(status, detail)] = (await examine(name)).values()
     assert (status, f"{mode} mode" in detail) == ("ok", True)
@@ -31,6 +37,8 @@ async def test_one_read_shows_that_a_key_works_and_its_mode(fake, examine, name,
     ("setting", "wrong"),
     [
         ("stripe_api_key", lambda: "sk_test_hunter2"),
+        ("paypal_client_secret", lambda: "hunter2"),
+        ("mollie_api_key", lambda: "test_hunter2"),
         ("alipay_private_key", lambda: keys.private_pem("alipay")),
         ("alipay_public_key", lambda: keys.public_pem("shop")),
         ("wechatpay_cert_serial", lambda: "hunter2"),

@@ -13,6 +13,7 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import wait_for
 
 PROVIDERS = ("stripe", "alipay", "wechatpay")
+HINTING = ("paypal", "mollie")
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 each_closer = pytest.mark.parametrize("provider", [*PROVIDERS, "behind-the-hook"])
 
@@ -25,7 +26,7 @@ def running(tmp_path_factory, postgres):
         RedisServer(directory) as redis,
         Deployment(directory, postgres.create_database(), redis.url) as deployment,
     ):
-        settings = fake.settings(*PROVIDERS, "hook")
+        settings = fake.settings(*PROVIDERS, *HINTING, "hook")
         settings["wechatpay_public_key"] += f",{wechatpay.platform_certificate()}"
         served = deployment.serve(**settings)
         fake.send_callbacks_to(served.url)
@@ -85,7 +86,7 @@ def attempt_statuses(client, order):
     return {each["reference"]: each["status"] for each in attempts}
 
 
-@each_closer
+@pytest.mark.parametrize("provider", [*PROVIDERS, *HINTING, "behind-the-hook"])
 def test_a_paid_order_is_not_cancelled_when_its_callback_never_comes(fake, client, start, provider):
     """woocommerce 21339"""
     fake.callback_faults = Faults(drop=1)

@@ -9,7 +9,8 @@ from app.providers.registry import ProviderSettings, make_providers
 from app.settings import load_settings
 from tests.support.fake_provider import keys
 
-ALL = ("stripe", "alipay", "wechatpay")
+SIGNED = ("stripe", "alipay", "wechatpay")
+ALL = (*SIGNED, "paypal", "mollie")
 
 
 def abilities(settings):
@@ -30,20 +31,22 @@ def failure_with(fake, monkeypatch, tmp_path):
     return load
 
 
-def test_callbacks_need_no_key_for_calls(fake):
-    settings = fake.settings(*ALL)
+def test_signed_callbacks_need_no_key_for_calls(fake):
+    settings = fake.settings(*SIGNED)
     assert abilities({}) == {}
-    assert abilities(settings) == dict.fromkeys(ALL, (True, True))
+    assert abilities(settings) == dict.fromkeys(SIGNED, (True, True))
     assert abilities({"stripe_api_key": "rk_test_1"}) == {"stripe": (False, True)}
     for name in ("stripe_api_key", "alipay_private_key", "wechatpay_private_key"):
         del settings[name]
     del settings["wechatpay_cert_serial"]
-    assert abilities(settings) == dict.fromkeys(ALL, (True, False))
+    assert abilities(settings) == dict.fromkeys(SIGNED, (True, False))
 
 
 @pytest.mark.parametrize(
     "name",
     [
+        "paypal_client_id",
+        "paypal_client_secret",
         "alipay_app_id",
         "alipay_public_key",
         "wechatpay_mch_id",
@@ -65,6 +68,7 @@ def test_half_a_provider_stops_the_start_naming_the_rest(failure_with, name):
         "stripe_api_key",
         "stripe_webhook_secret",
         "stripe_api_base",
+        "mollie_api_key",
         "alipay_private_key",
         "wechatpay_public_key",
         "wechatpay_api_v3_key",
@@ -80,7 +84,7 @@ def test_no_secret_is_in_repr(fake):
     settings = fake.settings(*ALL)
     shown = repr(ProviderSettings(**settings))
     secrets = [name for name in settings if name.endswith(("_key", "_secret"))]
-    assert len(secrets) == 7
+    assert len(secrets) == 9
     assert not [name for name in secrets if repr(settings[name]) in shown]
 
 

@@ -1,5 +1,6 @@
 """orderclock inside the test's process, on a movable clock, and seen only through HTTP."""
 
+from contextlib import AsyncExitStack
 from functools import partial
 
 import httpx
@@ -26,6 +27,7 @@ class Installation:
         self.clock = MovableClock()
         self.client = self.service = None
         self._stack, self._database_url = stack, database_url
+        self._workers, self._settings = [], {}
 
     async def start(self, role="serve", stack=None, without=(), plug=None, **settings):
         """A process runs until the test ends, or until the `stack` that it is given is closed.
@@ -44,7 +46,11 @@ class Installation:
         supervisor = await enter(
             running([each for each in (*loops, heartbeat) if each.name not in without])
         )
+        if role != "api":
+            self._workers.append(service)
+            (stack or self._stack).callback(self._workers.remove, service)
         if self.client is None:
+            self._settings = settings
             client = httpx.AsyncClient(
                 transport=httpx.ASGITransport(api_app(service, supervisor)),
                 base_url="http://orderclock.test",
@@ -81,7 +87,8 @@ class Installation:
     async def call_back(self, fake, checkout):
         for headers, body in fake.callbacks_for(checkout):
             path = f"/v1/providers/{checkout.provider}"
-            ok(await self.client.post(path, headers=headers, content=body))
+            assert (await self.client.post(path, headers=headers, content=body)).status_code == 200
+        await self.looked_up()
 
     async def deliver(self, events):
         """Send callbacks from the fake provider's outbox."""
@@ -90,6 +97,24 @@ class Installation:
             path = f"/v1/providers/{dialect.name}"
             reply = await self.client.post(path, headers=headers, content=body)
             assert dialect.is_acknowledged(reply.status_code, reply.content), reply.text
+        await self.looked_up()
+
+    async def looked_up(self):
+        """Wait for the look-ups that callbacks have asked for, and cut their rests short."""
+
+        async def none_waits():
+            free = "leased_by IS NULL AND hints > 0"
+            await self.execute(f"UPDATE look_ups SET next_at = 0, not_before = 0 WHERE {free}")
+            for service in self._workers:
+                for wake in service.on_hint:
+                    wake()
+            return not await self.execute("SELECT 1 FROM look_ups WHERE hints > 0")
+
+        if await self.execute("SELECT 1 FROM look_ups WHERE hints > 0"):
+            async with AsyncExitStack() as meanwhile:
+                if not self._workers:
+                    await self.start("worker", meanwhile, **self._settings)
+                await eventually(none_waits, 30)
 
     async def order(self, order_id):
         return await self.get(f"orders/{order_id}")

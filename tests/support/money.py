@@ -8,8 +8,9 @@ import pytest
 from tests.support import calls
 from tests.support.waiting import eventually
 
-PROVIDERS = ("stripe", "alipay", "wechatpay")
+PROVIDERS = ("stripe", "paypal", "mollie", "alipay", "wechatpay")
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
+with_cards = pytest.mark.parametrize("provider", PROVIDERS[:3])
 one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
@@ -29,6 +30,14 @@ async def paid(oc, fake, provider, order_id="a", late=False):
     fake.pay(checkout.reference)
     await tell(oc, fake)
     return checkout
+
+
+def authorisation(fake, provider):
+    """Open a checkout for order `a`, which the shop must capture once it is paid."""
+    terms = ("a", 1000, "USD")
+    if provider == "stripe":
+        return fake.open_intent(*terms, awaits_capture=True)
+    return fake.open(provider, *terms, awaits_capture=True)
 
 
 async def transfer(oc, order_id, amount, reference="t-1", currency="USD"):

@@ -1,4 +1,4 @@
-"""The payment providers' callbacks. Their signatures take the place of a key."""
+"""The payment providers' callbacks. Each is signed, or only says what to look up."""
 
 import structlog
 from fastapi import APIRouter, Response
@@ -10,7 +10,9 @@ from app.api.problems import Problem
 from app.api.routing import OpenRoute
 from app.api.server.admission import Lane
 from app.orders.errors import Invalid, Refused
-from app.providers.base import Malformed, NotAuthentic, NotOurs, Provider, SignatureProbe
+from app.orders.models import Hint
+from app.orders.store import hints
+from app.providers.base import Malformed, NoHint, NotAuthentic, NotOurs, Provider, SignatureProbe
 from app.providers.registry import adapters
 
 log = structlog.get_logger()
@@ -42,7 +44,8 @@ def _add_route(provider: type[Provider]) -> None:
 
     callback, (media_type, body) = provider.callback, provider.acknowledgement
     answers = {"schema": {"type": "string" if media_type == "text/plain" else "object"}}
-    problems = ("provider_not_set_up", "bad_signature", "payment_conflict", "database_unavailable")
+    problems = ["provider_not_set_up", "database_unavailable"]
+    problems += [] if provider.sends_hints else ["bad_signature", "payment_conflict"]
     router.add_api_route(
         f"/{provider.name}",
         take,
@@ -71,8 +74,13 @@ async def _take(call: Call, name: str) -> Response:
     provider, body = call.service.providers[name], await call.body()
     refusals = call.service.refusals
     try:
-        if notice := provider.read_callback(call.headers, body):
-            await call.service.provider_news.take_notice(notice)
+        said = provider.read_callback(call.headers, body)
+        if isinstance(said, Hint):
+            await _queue(call, said)
+        elif said:
+            await call.service.provider_news.take_notice(said)
+    except NoHint:
+        raise Invalid("body", "names no payment") from None
     except NotAuthentic as error:
         if not isinstance(error, SignatureProbe):
             refusals.note(name, str(error))
@@ -88,3 +96,10 @@ async def _take(call: Call, name: str) -> Response:
         raise refusal from None
     media_type, acknowledgement = provider.acknowledgement
     return Response(acknowledgement, media_type=media_type)
+
+
+async def _queue(call: Call, hint: Hint) -> None:
+    if not await hints.add_if_room(call.service.database, hint):
+        raise Problem("overloaded", "Too many unknown payments wait to be looked up.")
+    for wake in call.service.on_hint:
+        wake()

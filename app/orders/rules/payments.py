@@ -53,7 +53,9 @@ def record(
     """Record money that has moved. What the order can't use is owed back."""
     payment = replace(as_payment(money, payment_id, change.now), order_id=change.order.id)
     if known:
-        payment = replace(payment, recorded_at=known.recorded_at, note=known.note)
+        payment = replace(
+            payment, reference=known.reference, recorded_at=known.recorded_at, note=known.note
+        )
         payment = replace(payment, is_verified=payment.is_verified or known.is_verified)
     if money.price is not None and checkout is None:
         payment = replace(payment, is_guess=not _is_for_its_sum(change.order, money))

@@ -38,7 +38,7 @@ def _with_own_amounts(reversals: Sequence[Reversal], paid: int) -> Iterator[tupl
     """Yield them oldest first, each with what it moved by itself."""
     released = {paid - each.captured for each in reversals if each.captured is not None}
     so_far = 0
-    for each in sorted(reversals, key=lambda r: (r.moved_at, r.total or 0, r.amount is None)):
+    for each in sorted(reversals, key=_as_they_happened):
         if each.captured is not None:
             amount = paid - each.captured
         elif each.amount is None:
@@ -47,6 +47,11 @@ def _with_own_amounts(reversals: Sequence[Reversal], paid: int) -> Iterator[tupl
             amount = 0 if each.may_be_release and each.amount in released else each.amount
         so_far += 0 if each.failure else max(amount, 0)
         yield each, max(amount, 0)
+
+
+def _as_they_happened(each: Reversal) -> tuple[int, bool, int, bool]:
+    """Providers give whole seconds. Nothing can be refunded after a chargeback."""
+    return each.moved_at or 0, each.reason == "chargeback", each.total or 0, each.amount is None
 
 
 def _take_back(account: Account, back: Reversal, amount: int, now: int) -> tuple[Account, int]:

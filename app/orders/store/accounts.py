@@ -11,34 +11,15 @@ from app.db.base import Database, Session, Write
 from app.db.sql import Sql, columns, records, upsert
 from app.orders.models import Change, Name
 from app.orders.money import Account, Payment, Refund, Reversal
-from app.orders.store import lookups
+from app.orders.store import aliases, lookups
 
 _LOCK = Sql(f"SELECT {columns(Payment)} FROM payments WHERE id = :id FOR NO KEY UPDATE")
 _REFUNDS = Sql(
     f"SELECT {columns(Refund)} FROM refunds WHERE payment_id = ANY(:ids) ORDER BY seq + 0"
 )
-_ALIASES = "FROM payment_aliases WHERE provider = ANY(:providers) AND reference = ANY(:references)"
 _REVERSALS = Sql(f"""
-    SELECT coalesce((
-        SELECT a.reference FROM payment_aliases a
-        WHERE a.provider = reversals.provider AND a.alias = payment_reference
-    ), payment_reference), {columns(Reversal)}
-    FROM reversals WHERE provider = ANY(:providers) AND payment_reference = ANY(ARRAY(
-        SELECT reference FROM json_to_recordset(:names) AS t(reference text)
-        UNION ALL SELECT alias {_ALIASES}
-    ))
-""")
-_ALIAS = Sql(
-    "SELECT alias FROM payment_aliases WHERE provider = :provider AND reference = :reference"
-)
-_ADD_ALIAS = Sql("""
-    INSERT INTO payment_aliases (provider, alias, reference) VALUES (:provider, :alias, :reference)
-    ON CONFLICT DO NOTHING
-""")
-_BY_ANY_NAME = Sql("""
-    SELECT id FROM payments WHERE provider = :provider AND reference = coalesce((
-        SELECT reference FROM payment_aliases WHERE provider = :provider AND alias = :reference
-    ), :reference)
+    SELECT {columns(Reversal)} FROM reversals
+    WHERE provider = ANY(:providers) AND payment_reference = ANY(:references)
 """)
 
 
@@ -97,7 +78,7 @@ async def lock(session: Session, payment_id: str) -> Account | None:
 
 async def read(session: Session, payment: Payment) -> Account:
     name = Name(payment.provider, payment.reference)
-    reversals = (await reversals_of(session, [name])).get(name, ())
+    reversals = (await reversals_of(session, await aliases.all_names(session, [name])))[name]
     return Account(payment, await refunds_of(session, [payment]), reversals)
 
 
@@ -118,17 +99,18 @@ async def refunds_of(session: Session, payments: Sequence[Payment]) -> tuple[Ref
 
 
 async def reversals_of(
-    session: Session, names: Sequence[Name]
-) -> dict[Name | None, tuple[Reversal, ...]]:
-    found: dict[Name | None, tuple[Reversal, ...]] = {}
-    if names:
-        providers, references = list({n.provider for n in names}), [n.reference for n in names]
-        for row in await session.run(
-            _REVERSALS, providers=providers, references=references, names=names
-        ):
-            name = Name(row[1], row[0])
-            found[name] = (*found.get(name, ()), Reversal(*row[1:]))
-    return found
+    session: Session, groups: dict[Name, list[Name]]
+) -> dict[Name, tuple[Reversal, ...]]:
+    """Return what has been said under any name of each payment, given `aliases.all_names`."""
+    if not (names := [name for group in groups.values() for name in group]):
+        return {}
+    providers, references = list({n.provider for n in names}), [n.reference for n in names]
+    rows = await session.run(_REVERSALS, providers=providers, references=references)
+    said = [Reversal(*row) for row in rows]
+    return {
+        name: tuple(each for each in said if Name(each.provider, each.payment_reference) in group)
+        for name, group in groups.items()
+    }
 
 
 async def with_money(session: Session, starts: list[Change]) -> list[Change]:
@@ -162,18 +144,3 @@ async def hear(database: Database, reversals: Sequence[Reversal]) -> None:
         moved_at = min(each.moved_at or now, now)
         failed_at = max(min(each.failed_at or now, now), moved_at) if each.failure else None
         await database.write(_HEAR, rows=[replace(each, moved_at=moved_at, failed_at=failed_at)])
-
-
-async def add_alias(database: Database, name: Name, alias: str) -> None:
-    await database.write(_ADD_ALIAS, provider=name.provider, reference=name.reference, alias=alias)
-
-
-async def charged_as(session: Session, payment: Payment) -> str:
-    """Return the reference under which its provider refunds a payment."""
-    rows = await session.run(_ALIAS, provider=payment.provider, reference=payment.reference)
-    return str(rows[0][0]) if rows else payment.reference
-
-
-async def id_by_any_name(database: Database, name: Name) -> str | None:
-    rows = await database.read(_BY_ANY_NAME, provider=name.provider, reference=name.reference)
-    return str(rows[0][0]) if rows else None

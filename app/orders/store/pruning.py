@@ -1,9 +1,12 @@
 """Deleting finished orders whole, with their events, money, attempts and reminders."""
 
 from collections.abc import Sequence
+from itertools import product
 
-from app.db.base import Database, Row
+from app.db.base import Database, Row, Session
 from app.db.sql import Sql
+from app.orders.models import Name
+from app.orders.store import aliases
 
 _OLDEST_ORDERS = Sql("""
     SELECT seq, created_at, status FROM orders WHERE seq > :after ORDER BY seq LIMIT :limit
@@ -37,13 +40,12 @@ _DROP_EMPTY_BATCHES = Sql("""
     DELETE FROM event_batches WHERE id = ANY(:ids)
         AND (SELECT n FROM events WHERE batch_id = event_batches.id ORDER BY n DESC LIMIT 1) IS NULL
 """)
+_PAYMENTS = Sql("SELECT provider, reference FROM payments WHERE order_id = ANY(:ids)")
+_DROP_UNDER_NAMES = [
+    Sql(f"DELETE FROM {table} WHERE provider = :provider AND {column} = ANY(:references)")
+    for table, column in (("reversals", "payment_reference"), ("payment_aliases", "alias"))
+]
 _DROP_THE_REST = [
-    Sql("""
-        DELETE FROM reversals WHERE ctid = ANY(ARRAY(
-            SELECT r.ctid FROM payments p CROSS JOIN reversals r WHERE p.order_id = ANY(:ids)
-                AND r.provider = p.provider || '' AND r.payment_reference = p.reference || ''
-        ))
-    """),
     *(
         Sql(f"DELETE FROM {t} WHERE order_id = ANY(:ids)")
         for t in ("refunds", "payments", "attempts")
@@ -67,6 +69,16 @@ async def delete_if_finished(database: Database, seqs: list[int], cutoff: int) -
         if finished := await session.run(_FINISHED, seqs=locked, cutoff=cutoff):
             emptied = await session.run(_DROP_EVENTS, seqs=[seq for seq, _ in finished])
             await session.run(_DROP_EMPTY_BATCHES, ids=list({id_ for (id_,) in emptied}))
+            ids = [id_ for _, id_ in finished]
+            await _drop_what_providers_said(session, ids)
             for statement in _DROP_THE_REST:
-                await session.run(statement, ids=[id_ for _, id_ in finished])
+                await session.run(statement, ids=ids)
     return len(finished)
+
+
+async def _drop_what_providers_said(session: Session, order_ids: list[str]) -> None:
+    paid = [Name(*row) for row in await session.run(_PAYMENTS, ids=order_ids)]
+    names = [name for group in (await aliases.all_names(session, paid)).values() for name in group]
+    for provider, statement in product({each.provider for each in names}, _DROP_UNDER_NAMES):
+        references = [each.reference for each in names if each.provider == provider]
+        await session.run(statement, provider=provider, references=references)

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from app.db.base import Database
 from app.db.sql import Sql
+from app.orders.models import Name
+from app.orders.store import aliases
 
 Kind = Literal["order", "payment", "attempt", "refund"]
 
@@ -16,18 +18,21 @@ class Match(NamedTuple):
     order_id: str | None
 
 
-def _by_reference(table: str) -> str:
-    """The index starts with the provider, so step through the few providers that there are.
-
-    Given a join, PostgreSQL may read the whole index first.
-    """
+def _with_providers(table: str) -> str:
+    """The index starts with the provider, so step through the few providers that there are."""
     return f"""
         WITH RECURSIVE providers (name) AS (
             SELECT min(provider) FROM {table}
             UNION ALL SELECT (SELECT min(provider) FROM {table} WHERE provider > name)
             FROM providers WHERE name IS NOT NULL
         )
-        SELECT id, order_id FROM {table}
+    """
+
+
+def _by_reference(table: str) -> str:
+    """Given a join, PostgreSQL may read the whole index first."""
+    return f"""
+        {_with_providers(table)} SELECT id, order_id FROM {table}
         WHERE provider = ANY(ARRAY(SELECT name FROM providers)) AND reference = :q
     """
 
@@ -48,6 +53,9 @@ _OTHERS: dict[Kind, Sql] = {
         UNION ALL {_by_id("refunds")} LIMIT {MOST_ORDERS}
     """),
 }
+_WITH_ALIASES = Sql(
+    f"{_with_providers('payment_aliases')} SELECT name FROM providers WHERE name IS NOT NULL"
+)
 
 
 async def search(database: Database, text: str) -> list[Match]:
@@ -57,4 +65,9 @@ async def search(database: Database, text: str) -> list[Match]:
         found = [Match("order", *row) for row in await session.run(_ORDERS, q=text, end=f"{text}~")]
         for kind, sql in _OTHERS.items():
             found += [Match(kind, *row) for row in await session.run(sql, q=text)]
+        names = [Name(provider, text) for (provider,) in await session.run(_WITH_ALIASES)]
+        renamed = await aliases.find_payments(session, await aliases.all_names(session, names))
+        found += [
+            Match("payment", p.id, p.order_id) for p in renamed.values() if p.reference != text
+        ]
     return sorted(found, key=lambda match: match.kind == "order" and match.id != text)

@@ -16,7 +16,15 @@ from app.orders.money import Money, Reversal
 from app.orders.refund_calls import RefundNews, RefundOrder, RefundRefused
 from app.providers import api_client, reading
 from app.providers.api_client import Reply
-from app.providers.base import Callback, Malformed, NoAnswer, NotAuthentic, NotOurs, Provider
+from app.providers.base import (
+    Advice,
+    Callback,
+    Malformed,
+    NoAnswer,
+    NotAuthentic,
+    NotOurs,
+    Provider,
+)
 from app.providers.setting_types import items
 from app.providers.stripe.objects import (
     NAME,
@@ -109,6 +117,12 @@ class Stripe(Provider):
         if reply.status == 403 and b'"account_invalid"' not in reply.body:
             return f"{mode}, but it is restricted from Checkout Sessions"
         raise api_client.refusal(reply)
+
+    def advice(self) -> list[Advice]:
+        if self._mode or not self._secrets:
+            return []
+        detail = "no setting shows the mode, so a test event can pay a live order"
+        return [Advice("mode", detail, "set ORDERCLOCK_STRIPE_MODE to live or test")]
 
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Notice | None:
         self._verify(headers.get("stripe-signature", ""), body)

@@ -14,11 +14,11 @@ CALL_SECONDS = 8
 async def check_providers(settings: Settings) -> list[Finding]:
     providers = make_providers(settings).values()
     found = await asyncio.gather(*(_try_key(each, settings.provider_proxy) for each in providers))
-    if settings.stripe_webhook_secret and settings.known_stripe_mode is None:
-        detail = "no setting shows the mode, so a test event can pay a live order"
-        remedy = f"set {PREFIX}STRIPE_MODE to live or test"
-        found.append(Finding("stripe mode", "warning", detail, remedy))
-    return found
+    return found + [
+        Finding(f"{each.name} {subject}", "warning", detail, remedy)
+        for each in providers
+        for subject, detail, remedy in each.advice()
+    ]
 
 
 async def _try_key(provider: Provider, proxy: str | None) -> Finding:

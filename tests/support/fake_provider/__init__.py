@@ -1,4 +1,4 @@
-"""A stateful stand-in for Stripe, Alipay, WeChat Pay and a shop's close hook, on loopback.
+"""A stateful stand-in for each provider and for a shop's close hook, on loopback.
 
     with FakeProvider(seed=7) as fake:
         served = deployment.serve(**fake.settings("stripe"))

@@ -4,8 +4,12 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import NamedTuple
 from uuid import uuid4
+
+from iso4217 import Currency
 
 
 @dataclass
@@ -20,7 +24,9 @@ class Checkout:
     paid_at: float | None = None
     was_slow: bool = False
     stopped_at: float | None = None  # when it closed or failed, with no money taken
-    # The rest are Stripe's.
+    is_approved: bool = False  # by the buyer at PayPal, so that the shop may capture it
+    can_cancel: bool = True  # at Mollie
+    # Only some providers have the rest.
     price: int | None = None  # before tax, shipping and discount, if there are any
     shipping: int = 0
     buyer_pays: tuple[int, str] | None = None  # the sum and currency, under Adaptive Pricing
@@ -41,6 +47,7 @@ class Refund:
     kind: str = "refund"  # or dispute, or release: what an authorisation did not capture
     state: str = "done"  # or pending, failed
     total: int = 0  # of the checkout's refunds, when it was made
+    changed_at: float | None = None
 
 
 class Movement(NamedTuple):
@@ -61,6 +68,25 @@ class Charge(NamedTuple):
     currency: str
 
 
+def paypal_id():
+    return uuid4().hex[:17].upper()
+
+
+def decimal(amount, currency):
+    """Write minor units as PayPal and Mollie do. A string is taken to be written already."""
+    if isinstance(amount, str):
+        return amount
+    return str(Decimal(amount).scaleb(-Currency(currency).exponent))
+
+
+def minor(value, currency):
+    return int(Decimal(value).scaleb(Currency(currency).exponent))
+
+
+def rfc3339(seconds):
+    return datetime.fromtimestamp(int(seconds), UTC).isoformat()
+
+
 class Books:
     """Safe from any thread. A checkout is paid or closed, never both."""
 
@@ -71,14 +97,17 @@ class Books:
         self.refunds = []
         self.statement = []  # every Movement, in order
         self.refunds_are_slow = False  # each is then pending until `finish_refund`
+        self.idempotency_keys = {}  # the first reply under each, for those that forget keys
         self.now = time.time
         self._lock = threading.RLock()
 
     def open(self, provider, order_id, amount, currency, reference=None, **terms):
         """Start a checkout. Any provider without an adapter answers through the close hook."""
-        checkout_prefix, payment_prefix = ("cs_test_", "pi_") if provider == "stripe" else ("", "")
-        reference = reference or checkout_prefix + uuid4().hex
-        payment = payment_prefix + uuid4().hex
+        prefix = {"stripe": "cs_test_", "mollie": "tr_"}.get(provider, "")
+        reference = reference or (paypal_id() if provider == "paypal" else prefix + uuid4().hex)
+        payment = {"stripe": f"pi_{uuid4().hex}", "paypal": reference, "mollie": reference}.get(
+            provider, uuid4().hex
+        )
         self.checkouts[reference] = Checkout(
             provider, reference, order_id, amount, currency.upper(), payment, **terms
         )
@@ -148,7 +177,9 @@ class Books:
             if not checkout.paid_at or (kind != "dispute" and not 0 < amount <= left):
                 return None
             prefix = {"refund": "re_", "dispute": "du_", "release": "re_"}[kind]
-            refund = Refund(checkout, prefix + uuid4().hex, amount, self.now(), key, kind)
+            own = {("mollie", "dispute"): "chb_"}.get((checkout.provider, kind), prefix)
+            reference = paypal_id() if checkout.provider == "paypal" else own + uuid4().hex
+            refund = Refund(checkout, reference, amount, self.now(), key, kind)
             refund.total = amount + sum(each.amount for each in self.refunds_of(checkout))
             self.refunds.append(refund)
             if kind == "refund" and self.refunds_are_slow and checkout.provider != "alipay":
@@ -165,7 +196,7 @@ class Books:
                 self._note(
                     refund.checkout, refunded=refund.amount if state == "done" else -refund.amount
                 )
-            refund.state = state
+            refund.state, refund.changed_at = state, self.now()
             self.announce_refund(refund)
 
     def announce(self, checkout):

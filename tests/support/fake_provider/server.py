@@ -13,9 +13,12 @@ from aiohttp import ClientError, ClientSession, ClientTimeout, TCPConnector, web
 from tests.support.fake_provider.alipay import Alipay
 from tests.support.fake_provider.books import Books
 from tests.support.fake_provider.hook import Hook
+from tests.support.fake_provider.mollie import Mollie
+from tests.support.fake_provider.paypal import PayPal
 from tests.support.fake_provider.stripe import Stripe
 from tests.support.fake_provider.wechatpay import WeChatPay
 
+DIALECTS = (Stripe, PayPal, Mollie, Alipay, WeChatPay, Hook)
 CALLBACK_TRIES = 60
 CALLBACK_PAUSE = 0.5
 
@@ -50,7 +53,7 @@ class FakeProvider(Books):
         self.intercept = None  # an async function that sees each API request, and may answer it
         self._served_at = deque()  # in the last second
         self.callbacks = Counter()  # dropped, acknowledged, or abandoned after every try
-        self.dialects = {kind.name: kind(self) for kind in (Stripe, Alipay, WeChatPay, Hook)}
+        self.dialects = {kind.name: kind(self) for kind in DIALECTS}
         self._random = random.Random(seed)
         self._receivers = ()
         self._deliveries = set()
@@ -70,7 +73,7 @@ class FakeProvider(Books):
         self._loop.close()
 
     def settings(self, *names):
-        """Return orderclock's settings for these of stripe, alipay, wechatpay and hook."""
+        """Return orderclock's settings for these providers, or for `hook`."""
         return {k: v for name in names for k, v in self.dialects[name].settings().items()}
 
     def send_callbacks_to(self, *urls):

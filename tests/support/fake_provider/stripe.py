@@ -50,7 +50,6 @@ class Stripe:
         self._fake = fake
         self.version = LATEST  # of the account and of its endpoint
         self.expansions = "done"  # or ignored, or refused as for a restricted key
-        self.idempotency_keys = {}  # with their replies. Stripe may forget one after a day
 
     def settings(self):
         return {
@@ -192,15 +191,15 @@ class Stripe:
             checkout = self._fake.paid_by(form["payment_intent"])
             if (refusal := self._refusal(request, checkout)) is not None:
                 return refusal
-            if key not in self.idempotency_keys:
+            if key not in self._fake.idempotency_keys:
                 amount = int(int(form["amount"]) / UNITS_PER_ISO_UNIT.get(checkout.currency, 1))
                 made = not checkout.awaits_capture and self._fake.refund(
                     checkout, amount, form.get("metadata[orderclock_key]")
                 )
-                self.idempotency_keys[key] = made and refund(made)
-            if not self.idempotency_keys[key]:
+                self._fake.idempotency_keys[key] = made and refund(made)
+            if not self._fake.idempotency_keys[key]:
                 return _error(400, "charge_already_refunded", "There is not that much left.")
-            return web.json_response(self.idempotency_keys[key])
+            return web.json_response(self._fake.idempotency_keys[key])
 
         return await self._fake.answer(request, "refund", form["payment_intent"], act)
 

@@ -1,0 +1,1 @@
+"""The adapter for PayPal's Orders v2."""
