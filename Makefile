@@ -1,5 +1,5 @@
 # make run           set up and serve; pass options as in `make run ARGS="--port 9000"`
-# make example       set up and run the example shop, with a pretend provider
+# make example       set up and run the example shop, with a pretend provider; SHOP=node or php
 # make test          set up and run the tests; ARGS goes to pytest
 # make test-all      also test-slow, which needs more servers, and test-brokers
 # make chaos         break things under load and check the promises; ARGS="--help" lists options
@@ -19,7 +19,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate
-SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium nginx pgbouncer redis-7 redis-8 valkey maven npm prometheus
+SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium nginx pgbouncer redis-7 redis-8 valkey maven npm php prometheus
 GET_BROKERS := scripts/get-servers redis-server postgresql maven iproute2 rabbitmq-3 rabbitmq-4 && \
 	scripts/get-jars kafka rocketmq elasticjob xxl-job/2 xxl-job/3
 

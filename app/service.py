@@ -47,7 +47,7 @@ from app.outbound.pace import Pace
 from app.outbound.runner import Runner
 from app.providers.base import Closer
 from app.providers.refusals import Refusals
-from app.providers.registry import KEYS_FOR_CALLS, adapters, make_providers
+from app.providers.registry import ANY_CASE, KEYS_FOR_CALLS, adapters, make_providers
 from app.schemas import answers
 from app.settings import Settings
 from app.timeouts import parties
@@ -90,6 +90,7 @@ class Service:
         self.provider_news = ProviderNews(self.ledger)
         self.reminder_service = ReminderService(self.ledger)
         self.providers = make_providers(settings)
+        ANY_CASE.update(self.providers)
         self.parties = [kind for kind, name in parties.SETTINGS.items() if getattr(settings, name)]
         self.on_hint: list[Callable[[], None]] = []
         self.refusals = Refusals(database)

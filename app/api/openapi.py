@@ -1,10 +1,12 @@
 """The OpenAPI document: an introduction, the bearer scheme, and every error of every route."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
+from app.api.openapi_unions import REFERENCE, add_unions, reference
 from app.api.problems import CODES, MEDIA_TYPE, problem_body
 from app.schemas import answers
 from app.schemas.confirm import ConfirmAnswer
@@ -28,7 +30,6 @@ lost reply the outcome is unknown, and every write is safe to send again. Ignore
 types, reasons and codes that you don't know.
 """
 
-_REFERENCE = "#/components/schemas/{model}"
 _UNROUTED = (
     answers.Problem,
     answers.CloseRequest,
@@ -62,7 +63,7 @@ def _complete(document: dict[str, Any]) -> dict[str, Any]:
     components = document["components"]
     components["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
     _, unrouted = models_json_schema(
-        [(model, "serialization") for model in _UNROUTED], ref_template=_REFERENCE
+        [(model, "serialization") for model in _UNROUTED], ref_template=REFERENCE
     )
     components["schemas"] = unrouted["$defs"] | components["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
@@ -72,6 +73,7 @@ def _complete(document: dict[str, Any]) -> dict[str, Any]:
             operation.setdefault("security", [{"bearer": []}])
             operation["responses"].pop("422", None)
             operation["responses"] |= _responses(_codes(method, operation))
+    add_unions(components["schemas"])
     for model in components["schemas"].values():
         _simplify_for_generators(model)
     document["webhooks"] = _calls_to_the_shop()
@@ -84,18 +86,25 @@ def _simplify_for_generators(model: dict[str, Any]) -> None:
         # Otherwise the Java class extends HashMap, and is sent without its fields.
         model["unevaluatedProperties"] = model.pop("additionalProperties")
     for field in model.get("properties", {}).values():
+        # Otherwise openapi-typescript makes it required, in a request too.
+        if (default := field.pop("default", None)) is not None:
+            told = f"{field.get('description', '')} By default, `{json.dumps(default)}`."
+            field["description"] = told.strip()
         choices = field.get("anyOf", [])
         if choices[1:] == [_NULL] and "type" in choices[0]:
             # Otherwise each optional string gets a wrapper class of its own.
             del field["anyOf"]
-            field |= choices[0] | {"type": [choices[0]["type"], "null"]}
+            kinds = choices[0]["type"]
+            field |= choices[0] | {
+                "type": [*([kinds] if isinstance(kinds, str) else kinds), "null"]
+            }
+            if "enum" in field:
+                field["enum"] = [*field["enum"], None]
 
 
 def _calls_to_the_shop() -> dict[str, Any]:
     def json_of(model: str) -> dict[str, Any]:
-        return {
-            "content": {"application/json": {"schema": {"$ref": _REFERENCE.format(model=model)}}}
-        }
+        return {"content": {"application/json": {"schema": reference(model)}}}
 
     def call(name: str, summary: str, to: str, body: str, answer: dict[str, Any]) -> dict[str, Any]:
         operation = {
@@ -103,6 +112,10 @@ def _calls_to_the_shop() -> dict[str, Any]:
             "tags": ["Calls to your shop"],
             "summary": summary,
             "description": f"Sent to {to}, and signed as Standard Webhooks says.",
+            "parameters": [
+                {"name": name, "in": "header", "required": True, "schema": {"type": "string"}}
+                for name in ("webhook-id", "webhook-timestamp", "webhook-signature")
+            ],
             "requestBody": {"required": True, **json_of(body)},
             "responses": {"200": answer},
         }
@@ -145,7 +158,7 @@ def _responses(codes: set[str]) -> dict[str, Any]:
             "description": "\n\n".join(f"`{code}`: {CODES[code][1]}" for code in listed),
             "content": {
                 MEDIA_TYPE: {
-                    "schema": {"$ref": _REFERENCE.format(model="Problem")},
+                    "schema": reference("Problem"),
                     "examples": {code: {"value": _example(code)} for code in listed},
                 }
             },

@@ -23,6 +23,9 @@ KEYS_FOR_CALLS = {
     "alipay": "alipay_private_key",
     "wechatpay": "wechatpay_private_key",
 }
+# Names that are read in any case. Another joins only once this process has its adapter, because a
+# shop with a close hook may have years of payments under `PayPal`.
+ANY_CASE = {"stripe", "alipay", "wechatpay"}
 
 
 class ProviderSettings(

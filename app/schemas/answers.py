@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Raw
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from app.events.webhooks.states import ReceiverStatus
 from app.events.webhooks.store import DeliveryStatus
@@ -209,7 +209,7 @@ class ConfirmRequest(Answer):
     orders: list[OrderState]
 
 
-class CloseAnswer(Answer):
+class CloseAnswer(BaseModel):
     """`paid` needs the payment's `reference`, `amount` and `currency`."""
 
     status: Literal["closed", "open", "processing", "paid"]
@@ -341,6 +341,8 @@ class FieldError(Answer):
 
 class Problem(Answer):
     """RFC 9457. Branch on `code`; `detail` is for people."""
+
+    left_out_if_none = ("errors", "order")
 
     type: str
     title: str

@@ -8,7 +8,7 @@ from operator import attrgetter
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.kit.times import format_time
 
@@ -27,7 +27,17 @@ class From:
 NOT_IN_RECORD = From(None)  # None, unless it is given
 
 
+def _as_it_is_sent(schema: dict[str, Any], model: "type[Answer]") -> None:
+    """A field is always there, whatever its default, unless it is left out if it is None."""
+    fields = schema["properties"]
+    schema["required"] = [name for name in fields if name not in model.left_out_if_none]
+    for name in schema["required"]:
+        fields[name].pop("default", None)
+
+
 class Answer(BaseModel):
+    model_config = ConfigDict(json_schema_extra=_as_it_is_sent)
+
     left_out_if_none: ClassVar[tuple[str, ...]] = ()
 
     @classmethod

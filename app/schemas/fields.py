@@ -12,7 +12,7 @@ from pydantic import PlainValidator, WithJsonSchema
 from app.kit.times import DAY, parse_duration, parse_time
 from app.kit.urls import check_http_url
 from app.orders.models import MAX_AMOUNT, ORDER_ID
-from app.providers.registry import KEYS_FOR_CALLS
+from app.providers.registry import ANY_CASE
 
 METADATA_BYTES = 8192
 METADATA_LEVELS = 16
@@ -80,7 +80,7 @@ def text(shortest: int, longest: int) -> Callable[[object], str]:
 def provider(value: object) -> str:
     """`Stripe` is `stripe`, or the shop's report and the callback would be two payments."""
     name = text(1, 64)(value)
-    return name.lower() if name.lower() in KEYS_FOR_CALLS else name
+    return name.lower() if name.lower() in ANY_CASE else name
 
 
 def web_address(value: object) -> str:
@@ -126,9 +126,12 @@ def _check_storable(value: str) -> None:
         raise ValueError("holds a NUL or half of a surrogate pair, which is not text")
 
 
-def _shown_as(type_: str, **schema: Any) -> WithJsonSchema:
+def _shown_as(type_: str | list[str], **schema: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": type_, **schema})
 
+
+# Without the `allOf`, openapi-generator makes an empty class for it, and its clients send {}.
+_SPAN = _shown_as(["string", "number"], allOf=[{"description": "Seconds, or a string."}])
 
 OrderId = Annotated[str, PlainValidator(order_id), _shown_as("string", pattern=ORDER_ID)]
 Amount = Annotated[
@@ -137,12 +140,11 @@ Amount = Annotated[
 Price = Annotated[
     int, PlainValidator(price), _shown_as("integer", format="int64", minimum=0, maximum=MAX_AMOUNT)
 ]
-ReminderSpan = Annotated[int, PlainValidator(reminder_span), _shown_as("string")]
+ReminderSpan = Annotated[int, PlainValidator(reminder_span), _SPAN]
 ReminderName = OrderId
 Currency = Annotated[str, PlainValidator(currency), _shown_as("string", pattern="^[A-Za-z]{3}$")]
 Time = Annotated[int, PlainValidator(time), _shown_as("string", format="date-time")]
-# A number is taken too. Shown as a union, it would be sent as {} by generated TypeScript clients.
-Duration = Annotated[int, PlainValidator(parse_duration), _shown_as("string")]
+Duration = Annotated[int, PlainValidator(parse_duration), _SPAN]
 Metadata = Annotated[str, PlainValidator(metadata), _shown_as("object", additionalProperties=True)]
 Note = Annotated[str, PlainValidator(text(0, 500)), _shown_as("string", maxLength=500)]
 Provider = Annotated[str, PlainValidator(provider), _shown_as("string", minLength=1, maxLength=64)]

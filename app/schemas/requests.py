@@ -3,6 +3,7 @@
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from app.events.webhooks.store import DeliveryStatus
 from app.orders.errors import Invalid
@@ -186,7 +187,9 @@ class OrderUpdate(_Timed):
 
     model_config = example(amount=1499, description="Two seats, row F, with a coupon")
 
-    amount: fields.Price | None = Field(None, description="Equal to what was received, it pays.")
+    amount: fields.Price | SkipJsonSchema[None] = Field(
+        None, description="Equal to what was received, it pays."
+    )
     description: fields.Note | None = None
     metadata: fields.Metadata | None = Field(None, description="Replaces all of it.")
     payment_url: fields.WebAddress | None = None

@@ -4,8 +4,12 @@ import json
 import re
 
 import pytest
+from jsonschema_rs import Draft202012Validator
 
+from app.orders.models import EVENT_TYPES
 from tests.support.calls import ok
+from tests.support.installation import HOLD
+from tests.support.money import one_database, paid, tell, transfer
 
 ERRORS = {
     "post /v1/orders": {409: "order_exists order_closed", 422: "idempotency_key_reused"},
@@ -111,3 +115,42 @@ def test_every_route_is_described_and_takes_the_key_from_the_authorize_button(do
     for method, path, operation in operations(document):
         assert operation.get("security", document.get("security")) == [{name: []}], (method, path)
         assert operation.get("description"), (method, path)
+
+
+@one_database
+async def test_an_event_of_each_type_fits_its_own_part_of_the_union(installation, fake):
+    oc = await installation.start(**fake.settings("stripe"))
+    [slow] = await oc.checkouts(fake, "stripe", "a")
+    await oc.post("orders/a/extend", expires_in=HOLD + 10)
+    ok(await oc.client.patch("/v1/orders/a", json={"description": "Seats"}))
+    oc.clock.skip(HOLD + 10)
+    fake.start_slow_payment(slow.reference)
+    await tell(oc, fake)
+    await oc.told("a", "order.held")
+    fake.fail(slow.reference)
+    await tell(oc, fake)
+    await oc.ended("a")
+    await oc.post("orders/a/erase")
+    await transfer(oc, "a", 1000)
+    await oc.post(f"refunds/{(await oc.listed('refunds'))[0]['id']}/keep")
+    refund = fake.refund(await paid(oc, fake, "stripe", "b"))
+    ok(await oc.client.put("/v1/orders/b/reminders/r", json={"after_paid": 0}))
+    await tell(oc, fake)
+    fake.finish_refund(refund, "failed")
+    await tell(oc, fake)
+    stray = await oc.post("payments", 201, provider="bank", reference="x", amount=1, currency="EUR")
+    await oc.post(f"payments/{stray['id']}/dismiss")
+    await oc.told("b", "order.reminder")
+
+    components, events = (
+        ok(await oc.client.get("/openapi.json"))["components"],
+        await oc.listed("events"),
+    )
+
+    def fits(event):
+        schema = {"$ref": "#/components/schemas/Event", "components": components}
+        return Draft202012Validator(schema).is_valid(event)
+
+    assert {event["type"] for event in events} == set(EVENT_TYPES)
+    assert [event for event in events if not fits(event)] == []
+    assert not fits(events[0] | {"type": "refund.due"})

@@ -187,3 +187,8 @@ def test_a_payment_can_be_read_by_its_id(client):
     assert ok(client.get(f"/v1/payments/{payment['id']}")) == payment
     for unknown in ("pay_" + "0" * 32, "%00"):
         problem(client.get(f"/v1/payments/{unknown}"), 404, "payment_not_found")
+
+
+def test_a_provider_whose_adapter_is_off_keeps_the_name_that_the_shop_gives_it(client):
+    payment = ok(report(client, create(client), provider="PayPal"), 201)["payment"]
+    assert payment["provider"] == "PayPal"

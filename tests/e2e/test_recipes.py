@@ -1,11 +1,13 @@
 """Run docs/recipes.md as it is printed. Only the port differs, and waits may be shortened."""
 
+import asyncio
 import json
 import re
 import subprocess
 
 import pytest
 
+from app.db.address import in_schema
 from tests.support.calls import (
     ended,
     event_types,
@@ -18,13 +20,16 @@ from tests.support.calls import (
     sums,
     update,
 )
+from tests.support.installation import Installation
 from tests.support.processes import API_KEY, Deployment, clean_environment
 from tests.support.servers import ROOT
+from tests.support.templates import migrate_now
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
 SETUP, *SECTIONS = (ROOT / "docs" / "recipes.md").read_text().split("\n## ")
+GRACE = 3
 PARTS = ["R-6-north", "R-6-south"]
 
 
@@ -33,12 +38,14 @@ def blocks_in(text):
 
 
 @pytest.fixture
-def served(tmp_path, sqlite_template):
+def served(tmp_path, sqlite_template, fake):
     (tmp_path / ".orderclock").mkdir()
     (tmp_path / ".orderclock" / "api-key").write_text(API_KEY)
     url = sqlite_template.copy(tmp_path / "orders.db")
     with Deployment(tmp_path, url, None, timer="heap") as deployment:
-        yield deployment.serve()
+        served = deployment.serve(**fake.settings("paypal", "mollie"), grace_seconds=GRACE)
+        fake.send_callbacks_to(served.url)
+        yield served
 
 
 @pytest.fixture
@@ -192,3 +199,81 @@ def test_late_money_is_kept_and_the_order_stays_cancelled(recipe, client):
     order = read(client, order)
     assert (order["status"], sums(order)) == ("cancelled", (4500, 4500, 0, 0))
     assert "order.paid" not in event_types(client, order)
+
+
+def test_an_authorisation_pays_before_it_is_captured(recipe):
+    [run] = recipe("Authorise first, and capture later")
+    assert run()[1]["order"]["status"] == "paid"
+
+
+def test_paypal_is_captured_just_after_the_deadline(recipe, client, fake):
+    create, look = recipe("PayPal")
+    checkout = fake.open("paypal", "R-9", 4500, "EUR", "5O190127TN364715T", is_approved=True)
+    create()
+    [order] = look()
+    assert (order["status"], order["held_by"]) == ("pending", None)
+    ok(update(client, order, expires_in=0))
+    wait_for(lambda: fake.calls)
+    fake.pay(checkout.reference)
+    assert ended(client, order)["status"] == "paid"
+
+
+def test_a_debit_and_a_transfer_outlast_the_deadline(recipe, client, fake):
+    debit, choose_transfer, money_arrives = recipe(
+        "A debit or a transfer that outlasts the deadline"
+    )
+    fake.start_slow_payment(fake.open("mollie", "R-10", 4500, "EUR", "tr_debit").reference)
+    [order] = debit({"15m": "0.5s"})
+    assert event_of(client, order, "order.held")["data"]["order"]["held_by"] == "payment_processing"
+    fake.pay("tr_debit")
+    assert ended(client, order)["status"] == "paid"
+
+    _, order = choose_transfer()
+    assert seconds_between(order["created_at"], order["expires_at"]) >= 7 * 86_400
+    assert money_arrives()[0]["order"]["status"] == "paid"
+
+
+def test_a_checkout_that_cannot_be_cancelled_leaves_a_flag_and_a_refund(recipe, client, fake):
+    create, look = recipe("A checkout that cannot be cancelled")
+    fake.open("mollie", "R-12", 4500, "EUR", "tr_ideal", can_cancel=False)
+    order = ended(client, create({"15m": "0.5s"})[0])
+    assert seconds_between(order["expires_at"], order["cancelled_at"]) >= GRACE
+    assert order["attempts_unverified"]
+    fake.pay("tr_ideal")
+    assert [each["reason"] for each in wait_for(lambda: look()[0]["data"])] == ["late"]
+
+
+def test_a_changed_cart_is_paid_only_at_its_new_price(recipe, client, fake):
+    create, close, reopen = recipe("The cart changes after a checkout was opened")
+    for reference, amount in (("tr_first", 4500), ("tr_second", 6000)):
+        fake.open("mollie", "R-13", amount, "EUR", reference)
+    [order] = create()
+    wait_for(lambda: close()[0]["status"] == "closed")
+    reopen()
+    assert (fake.pay("tr_first"), fake.pay("tr_second")) == (False, True)
+    assert sums(ended(client, order)) == (6000, 6000, 0, 0)
+
+
+async def test_two_brands_share_a_database_and_an_account(postgres, stack, fake):
+    [section] = [each for each in SECTIONS if each.startswith("Two brands\n")]
+    printed = dict(re.findall(r"ORDERCLOCK_(\w+)=(.*)", blocks_in(section)[0]))
+    url, brands = postgres.create_database(), []
+    for letter in "ab":
+        own = {name.lower(): value.replace("_a", f"_{letter}") for name, value in printed.items()}
+        await asyncio.to_thread(migrate_now, in_schema(url, own["database_schema"]))
+        brands.append(await Installation(stack, url).start(**fake.settings("stripe") | own))
+        [checkout] = await brands[-1].checkouts(fake, "stripe", f"{letter}-1001")
+    fake.pay(checkout.reference)
+    for brand in brands:
+        await brand.call_back(fake, checkout)
+    seen = [(await b.listed("orders") + await b.listed("payments")) for b in brands]
+    assert [[each.get("status") or each["outcome"] for each in rows] for rows in seen] == [
+        ["pending", "unmatched"],
+        ["paid", "paid"],
+    ]
+
+
+def test_the_other_brands_payment_is_dismissed(recipe, client):
+    theirs = {"provider": "stripe", "reference": "pi_1", "amount": 1, "currency": "EUR"}
+    ok(client.post("/v1/payments", json=theirs), 201)
+    assert recipe("Two brands")[1]()[0]["outcome"] == "dismissed"

@@ -34,7 +34,8 @@ BUYERS = (
 
 
 class Month:
-    def __init__(self, start, fake, seed):
+    def __init__(self, start, fake, seed, providers=("stripe", *PROVIDERS)):
+        self.providers = providers
         self.start, self.fake, self.chance = start, fake, random.Random(seed)
         self.paid, self.undelivered, self.happened = [], [], Counter()
 
@@ -71,7 +72,7 @@ class Month:
 
     async def sell(self, id_):
         oc, fake, buyer = self.oc, self.fake, self.chance.choice(BUYERS)
-        provider = "stripe" if buyer == "authorises" else self.chance.choice(("stripe", *PROVIDERS))
+        provider = "stripe" if buyer == "authorises" else self.chance.choice(self.providers)
         currency = self.chance.choice(("EUR", "ISK", "JPY")) if provider in PROVIDERS[:3] else "CNY"
         price = self.chance.randrange(500, 5000)
         amount = price + {"pays too much": 150, "pays too little": -1}.get(buyer, 0)
@@ -159,9 +160,9 @@ async def test_a_month_closes_to_the_cent(start, fake, seed):
 @one_database
 async def test_the_month_does_not_close_if_disputes_go_unrecorded(start, fake, monkeypatch):
     monkeypatch.setattr(Dispute, "reversals", lambda *_: ())
-    month = Month(start, fake, seed=0)
+    month = Month(start, fake, seed=0, providers=["stripe"])
     report = await month.play(days=8)
-    assert any(r.kind == "dispute" and r.checkout.provider == "stripe" for r in fake.refunds)
+    assert month.happened["a dispute is lost"]
     assert {key[1:4:2] for key, _ in report.items() ^ statement(fake).items()} == {
         ("stripe", "refunded")
     }
