@@ -20,7 +20,7 @@ from app.orders.errors import Invalid, Refused
 from app.orders.ledger import Ledger
 from app.orders.models import Hint, Notice
 from app.orders.provider_news import ProviderNews
-from app.outbound.calls import CallFailed, Failure, Result, plan_retry
+from app.outbound.calls import CallFailed, Result, plan_retry
 from app.outbound.http import Outbound, as_failure
 from app.outbound.pace import NoTurn, Pace
 from app.outbound.queue import Queue
@@ -108,7 +108,12 @@ class LookUps(Queue[Wanted, None]):
             async with route.pace.calling(CALL_SECONDS):
                 notice = await route.finder.look_up(route.outbound.session, hint)
             if notice:
-                await self._news.take_notice(replace(notice, order_id=order_id or notice.order_id))
+                own = replace(notice, order_id=order_id, needs_attempt=False)
+                await self._news.take_notice(own if order_id else notice)
+            elif order_id:
+                await self._warn(
+                    hint, f"it knows of no money that was reported for order {order_id}"
+                )
         except (CallFailed, NoTurn, Outage):
             raise
         except (Refused, Invalid) as error:
@@ -145,9 +150,9 @@ class LookUps(Queue[Wanted, None]):
             least=min(retry.least, HOUR),
         )
         if failure and job.tries:
-            await self._warn(job.item.hint, failure)
+            cause = f"a look-up keeps failing, and is tried again: {failure.cause}"
+            await self._warn(job.item.hint, cause)
 
-    async def _warn(self, hint: Hint, failure: Failure) -> None:
-        detail = f"{hint.provider}: a look-up keeps failing, and is tried again: {failure.cause}"
+    async def _warn(self, hint: Hint, cause: str) -> None:
         async with self.database.single_write() as session:
-            await count_incidents(session, "callbacks_refused", detail)
+            await count_incidents(session, "callbacks_refused", f"{hint.provider}: {cause}")

@@ -271,6 +271,7 @@ class Notice(Struct, frozen=True):
     reversals: tuple[Reversal, ...] = ()
     is_news: bool = True  # or else its money came long ago, and its order may have been deleted
     invoice: str | None = None  # by which a subscription's checkout knows the same money
+    needs_attempt: bool = False  # a buyer can make such a checkout, and name any order in it
 
 
 class Hint(Struct, frozen=True):
@@ -279,6 +280,7 @@ class Hint(Struct, frozen=True):
     provider: str
     reference: str
     topic: str = ""  # the adapter's own word for what the reference names, if not a payment
+    payment: str | None = None  # with a topic, the payment that the thing is said to belong to
 
 
 class Verdict(Struct, frozen=True):

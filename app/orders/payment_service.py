@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from app.db.base import Session
+from app.db.incidents import count_incidents
 from app.kit.times import MINUTE
 from app.orders.errors import Refused, payment_not_found
 from app.orders.ledger import Ledger, Rule, with_account
@@ -63,7 +65,9 @@ class PaymentService:
             return attempts.finish(change, checkout, "paid")
 
         def unless_in_doubt(change: Change) -> Change:
-            if change.known_payment is None and change.order.status != "pending":
+            if change.known_payment is None and (
+                change.partials or change.order.status != "pending"
+            ):
                 raise _MayBeARepeat(change)
             return rule(change)
 
@@ -188,20 +192,34 @@ class PaymentService:
         return _receipt(change, "payment.recorded")
 
     async def _leave_to_provider(self, change: Change, money: Money) -> Receipt | None:
-        """The shop has reported this sum already, perhaps under the payment's other name.
+        """The order has a payment that this may be a further name of, as a capture is.
 
         Answer as for a repeat, and have the provider asked. It tells of any money that is new.
         """
-        order, sums = change.order, (money.provider, money.amount, money.currency)
-        async with self._ledger.database.reading() as session:
+        order, database = change.order, self._ledger.database
+        async with database.reading() as session:
             earlier = await lookups.payments.find_all(session, "order_id", [order.id])
-            unsure = [each for each in earlier if not each.is_verified]
-            alike = [each for each in unsure if (each.provider, each.amount, each.currency) == sums]
+            alike = next((each for each in earlier if payments.may_include(each, money)), None)
             if not (alike and await has_key_for(session, money.provider)):
                 return None
-        for reference in (alike[0].reference, money.reference):
-            await hints.add_own(self._ledger.database, Hint(money.provider, reference), order.id)
-        return Receipt(alike[0], order, False, change.now)
+        for reference in (alike.reference, money.reference):
+            await hints.add_own(database, Hint(money.provider, reference), order.id)
+        if order.status == "pending":  # so that it can't time out before the answer
+            change = await self._ledger.apply(order.id, lambda c: mismatches.doubt(c, alike.id))
+        return Receipt(alike, change.order, False, change.now)
+
+    async def reconcile(self, main: Name) -> None:
+        """Deal with money that was recorded under two names before they were known to be one."""
+        async with self._ledger.database.reading() as session:
+            found = await aliases.recorded_as(session, main)
+        found.sort(key=lambda each: each.order_id is None)
+        for first, each in product(found[:1], found[1:]):
+            if each.order_id is None:
+                await self.dismiss(each.id, f"The same money as {first.id}")
+                continue
+            detail = f"{main.provider}: payments {first.id} and {each.id} are the same money"
+            async with self._ledger.database.single_write() as session:
+                await count_incidents(session, "callbacks_refused", detail)
 
     async def _move(self, payment: Payment, source: str, target: str) -> Receipt:
         async def decide(session: Session, starts: Sequence[Change]) -> list[Change]:

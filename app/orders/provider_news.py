@@ -50,6 +50,8 @@ class ProviderNews:
     async def _learn_names(self, money: Money) -> None:
         main = Name(money.provider, money.reference)
         await aliases.add(self._ledger.database, main, money.aliases)
+        if money.aliases:
+            await self._payments.reconcile(main)
 
     async def _take_told_money(
         self, notice: Notice, money: Money, attempt: Attempt | None, known: Payment | None
@@ -76,8 +78,10 @@ class ProviderNews:
             return
         # Two shops can share an account and an order number. And a payment's own event may be in
         # the buyer's currency, which its checkout's event converts.
-        is_doubtful = any(each.provider == money.provider for each in own) or (
-            notice.secondary and money.currency != order.currency
+        is_doubtful = (
+            notice.needs_attempt
+            or any(each.provider == money.provider for each in own)
+            or (notice.secondary and money.currency != order.currency)
         )
         if not is_doubtful or (known and known.order_id == order.id):
             await self._report(order.id, money, None)

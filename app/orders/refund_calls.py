@@ -168,6 +168,9 @@ class RefundCalls(Queue[str, RefundNews]):
         news = await route.refunder.find_refunds(route.outbound.session, order)
         if main := news.main_reference:
             await aliases.add(self.database, Name(provider, main), [order.payment_reference])
+            async with self.database.reading() as session:
+                if len(await aliases.recorded_as(session, Name(provider, main))) > 1:
+                    raise RefundRefused("its money is recorded twice, so check that it is owed")
         await self._refunds.take_reversals(news.reversals)
         if news.is_pending or not await self._refunds.begin_call(refund):
             return news

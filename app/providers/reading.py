@@ -150,8 +150,8 @@ def looked_up(
     return found and replace(found, reversals=tuple(more), is_news=is_news)
 
 
-def hint(provider: str, reference: object, topic: str = "") -> Hint:
+def hint(provider: str, reference: str, topic: str = "", payment: str | None = None) -> Hint:
     """Anyone can have sent it, so it is taken only if it looks like a provider's id."""
-    if not (isinstance(reference, str) and re.fullmatch("[A-Za-z0-9_-]{1,64}", reference)):
+    if not all(re.fullmatch("[A-Za-z0-9_-]{1,64}", each) for each in (reference, payment or "_")):
         raise NoHint
-    return Hint(provider, reference, topic)
+    return Hint(provider, reference, topic, payment)

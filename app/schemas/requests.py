@@ -3,7 +3,6 @@
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
-from pydantic.json_schema import SkipJsonSchema
 
 from app.events.webhooks.store import DeliveryStatus
 from app.orders.errors import Invalid
@@ -187,8 +186,8 @@ class OrderUpdate(_Timed):
 
     model_config = example(amount=1499, description="Two seats, row F, with a coupon")
 
-    amount: fields.Price | SkipJsonSchema[None] = Field(
-        None, description="Equal to what was received, it pays."
+    amount: fields.Price = Field(
+        default_factory=int, description="Equal to what was received, it pays."
     )
     description: fields.Note | None = None
     metadata: fields.Metadata | None = Field(None, description="Replaces all of it.")
@@ -201,9 +200,9 @@ class OrderUpdate(_Timed):
         description="Change nothing unless it is the order's.",
     )
 
-    @field_validator("amount")
+    @field_validator("amount", mode="before")
     @classmethod
-    def _is_given(cls, amount: int | None) -> int:
+    def _is_given(cls, amount: object) -> object:
         if amount is None:
             raise ValueError("can't be null: leave it out, or send 0 for a free order")
         return amount

@@ -74,12 +74,8 @@ def part_refund(start, fake):
 
     async def make(provider, role="api"):
         oc = await start(role)
-        await oc.create("a", amount=900, currency="CNY")
-        fake.pay(
-            fake.open(
-                provider, "a", 1000, "CNY", reference="tr_a" if provider == "mollie" else "a"
-            ).reference
-        )
+        [checkout] = await oc.checkouts(fake, provider, "a", amount=900)
+        fake.pay(checkout.reference)
         await tell(oc, fake)
         return oc
 
@@ -145,13 +141,9 @@ async def test_a_backup_from_before_the_send_does_not_pay_again(
 
     async with AsyncExitStack() as first:
         oc = await installation.start(stack=first, **settings)
-        await oc.create("a", amount=900, currency="CNY")
+        [checkout] = await oc.checkouts(fake, provider, "a", amount=900)
         back_up()
-        fake.pay(
-            fake.open(
-                provider, "a", 1000, "CNY", reference="tr_a" if provider == "mollie" else "a"
-            ).reference
-        )
+        fake.pay(checkout.reference)
         await oc.deliver(payment := fake.take_outbox())
         if before != "the payment":
             back_up()
@@ -268,8 +260,10 @@ async def test_a_provider_that_stays_silent_brings_a_warning_and_no_failure(oc, 
 @with_cards
 async def test_an_authorisation_is_cancelled_instead(oc, fake, provider):
     await oc.create("a")
-    await oc.post("orders/a/cancel")
     checkout = authorisation(fake, provider)
+    attempt = await oc.register("a", provider, checkout.reference)
+    await oc.post(f"orders/a/attempts/{attempt['id']}/close")
+    await oc.post("orders/a/cancel")
     fake.pay(checkout.reference)
     await tell(oc, fake)
     await send(oc)
@@ -309,7 +303,7 @@ async def test_only_its_own_word_closes_a_refund_that_the_provider_has(part_refu
     fake.refunds_are_slow = True
     refund = await send(oc)
     await eventually(lambda: fake.refunds)
-    fake.finish_refund(fake.refund(fake.checkouts["a"], 30))
+    fake.finish_refund(fake.refund(*fake.checkouts.values(), 30))
     await tell(oc, fake)
     await oc.post(f"payments/{refund['payment_id']}/refunds", 201, amount=50, reference="cash")
     problem(await oc.client.post(f"/v1/refunds/{refund['id']}/settle"), 409, "refund_sent")
@@ -327,7 +321,7 @@ async def test_a_refund_that_staff_overtake_while_its_calls_fail_is_not_sent(par
     async def fail_once(request):
         if request.method == "POST":
             fake.intercept = None
-            fake.refund(fake.checkouts["a"], 100)
+            fake.refund(*fake.checkouts.values(), 100)
             return web.Response(status=500)
         return None
 

@@ -71,10 +71,7 @@ async def test_callbacks_in_any_order_give_the_same_books(start, fake, provider)
 async def test_a_refund_that_the_shop_has_settled_by_hand_counts_once(
     oc, fake, provider, reference
 ):
-    await oc.create("a", amount=700, currency="CNY")
-    checkout = fake.open(
-        provider, "a", 1000, "CNY", reference="tr_a" if provider == "mollie" else "a"
-    )
+    [checkout] = await oc.checkouts(fake, provider, "a", amount=700)
     fake.pay(checkout.reference)
     await tell(oc, fake)
     [excess] = await oc.listed("refunds")

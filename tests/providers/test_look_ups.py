@@ -11,7 +11,7 @@ from tests.support.calls import problem
 from tests.support.fake_provider import Faults
 from tests.support.fake_provider.paypal import capture_id
 from tests.support.installation import HOLD
-from tests.support.money import is_settled, one_database, refunds, sums, tell, the_refund
+from tests.support.money import is_settled, one_database, paid, refunds, sums, tell, the_refund
 from tests.support.waiting import eventually
 
 both = pytest.mark.parametrize("provider", ["paypal", "mollie"])
@@ -26,8 +26,8 @@ def hint(oc, reference):
     return oc.client.post("/v1/providers/mollie", data={"id": reference})
 
 
-async def report(oc, reference):
-    body = {"provider": "PayPal", "reference": reference, "amount": 1000, "currency": "CNY"}
+async def report(oc, reference, amount=1000):
+    body = {"provider": "PayPal", "reference": reference, "amount": amount, "currency": "CNY"}
     return await oc.client.post("/v1/orders/a/payments", json=body)
 
 
@@ -36,13 +36,13 @@ async def test_a_strangers_hints_get_a_twentieth_of_the_rate_and_hold_nothing_up
 ):
     monkeypatch.setattr("app.orders.store.hints.MOST_UNKNOWN", 50)
     oc, began = await start(mollie_rate=10), time.monotonic()
-    [paid] = await oc.checkouts(fake, "mollie", "paid")
+    [checkout] = await oc.checkouts(fake, "mollie", "paid")
     await oc.checkouts(fake, "mollie", "due")
     replies = [await hint(oc, f"tr_{n}") for n in range(80)]
     problem(replies[-1], 503, "overloaded")
 
-    fake.pay(paid.reference)
-    assert (await hint(oc, paid.reference)).status_code == 200
+    fake.pay(checkout.reference)
+    assert (await hint(oc, checkout.reference)).status_code == 200
     assert (await oc.client.patch("/v1/orders/due", json={"expires_in": 0})).is_success
     assert [each["status"] for each in await oc.ended("paid", "due")] == ["paid", "cancelled"]
     strangers = [named for _, named in fake.calls.elements() if named not in fake.checkouts]
@@ -134,8 +134,7 @@ async def test_an_old_payment_of_no_order_is_no_new_money(start, fake, provider)
 )
 async def test_a_paypal_payment_counts_once_whoever_names_it_how(start, fake, steps):
     oc = await start(auto_refund="duplicate")
-    await oc.create("a", currency="CNY")
-    checkout = fake.open("paypal", "a", 1000, "CNY")
+    [checkout] = await oc.checkouts(fake, "paypal", "a")
     fake.pay(checkout.reference)
     names = {"order id": checkout.reference, "capture id": capture_id(checkout)}
     for step in steps:
@@ -149,7 +148,7 @@ async def test_a_paypal_payment_counts_once_whoever_names_it_how(start, fake, st
     [payment] = await oc.listed("payments")
     assert (await sums(oc), await oc.breaches()) == ((1000, 700, 0, 300), [])
     for name in names.values():
-        assert [each["id"] for each in (await oc.get("search", q=name))["data"]] == [payment["id"]]
+        assert payment["id"] in [each["id"] for each in (await oc.get("search", q=name))["data"]]
 
 
 @one_database
@@ -175,3 +174,65 @@ async def test_money_that_only_the_shop_has_named_by_its_capture_can_be_refunded
     await oc.post(f"refunds/{(await the_refund(oc))['id']}/send", 202)
     await the_refund(oc, is_settled)
     assert len(fake.refunds) == 1
+
+
+@one_database
+async def test_the_capture_of_a_recorded_authorisation_is_no_second_payment(start, fake):
+    oc = await start()
+    [checkout] = await oc.checkouts(fake, "paypal", "a")
+    checkout.awaits_capture = True
+    fake.pay(checkout.reference)
+    await tell(oc, fake)
+    fake.capture(checkout, 600)
+    assert (await report(oc, capture_id(checkout), 600)).status_code == 200
+    await oc.looked_up()
+    assert await sums(oc) == (1000, 600, 0, 400)
+
+
+@one_database
+async def test_a_part_under_both_ids_does_not_pay_the_order(start, fake):
+    oc = await start()
+    await oc.create("a", currency="CNY")
+    checkout = fake.open("paypal", None, 500, "CNY")
+    fake.pay(checkout.reference)
+    for reference in (checkout.reference, capture_id(checkout)):
+        await report(oc, reference, 500)
+    await oc.looked_up()
+    oc.clock.skip(HOLD)
+    await oc.held("payment_mismatch", 1)
+    assert (await sums(oc), await oc.breaches()) == ((500, 500, 0, 0), [])
+
+
+@one_database
+async def test_a_spare_record_of_the_same_money_is_dismissed(start, fake):
+    oc = await start()
+    await oc.create("a", currency="CNY")
+    checkout = fake.open("paypal", None, 1000, "CNY")
+    fake.pay(checkout.reference)
+    terms = {"provider": "paypal", "amount": 1000, "currency": "CNY"}
+    await oc.post("payments", 201, reference=capture_id(checkout), **terms)
+    await report(oc, checkout.reference)
+    await tell(oc, fake)
+    assert [each["outcome"] for each in await oc.listed("payments")] == ["dismissed", "paid"]
+
+
+@one_database
+async def test_a_paypal_order_that_only_names_ours_holds_it(start, fake):
+    oc = await start()
+    await oc.create("a", currency="CNY")
+    fake.pay(fake.open("paypal", "a", 1000, "CNY").reference)
+    await tell(oc, fake)
+    [payment] = await oc.listed("payments")
+    assert (payment["outcome"], payment["mismatch_for"]) == ("unmatched", "a")
+
+
+async def test_no_stranger_blocks_a_chargeback_or_calls_a_refund_one(start, fake, monkeypatch):
+    monkeypatch.setattr("app.orders.store.hints.MOST_UNKNOWN", 1)
+    oc, paypal = await start(), fake.dialects["paypal"]
+    checkout = await paid(oc, fake, "paypal")
+    [(_, refund)] = paypal.refund_events(fake.refund(checkout, 300))
+    await oc.deliver([(paypal, ("PAYMENT.CAPTURE.REVERSED", refund))])
+    await oc.deliver([(paypal, ("PAYMENT.CAPTURE.COMPLETED", {"id": "UNKNOWN"}))])
+    fake.refund(checkout, kind="dispute")
+    await tell(oc, fake)
+    assert [each[:2] for each in await refunds(oc)] == [(300, "at_provider"), (700, "chargeback")]

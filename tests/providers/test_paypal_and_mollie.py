@@ -173,3 +173,8 @@ async def test_a_refused_key_is_no_answer(fake, adapter_for, close, name, wrong)
 def test_mollies_newer_webhooks_are_hints_too(adapter_for, body, named):
     hint = adapter_for("mollie").read_callback({}, body)
     assert (hint and hint.reference) == named
+
+
+async def test_money_on_its_way_is_not_given_up_for_a_404(adapter_for, close):
+    with pytest.raises(NoAnswer, match="404"):
+        await close(adapter_for("paypal"), "GONE", said_open=True, progress="processing")

@@ -26,6 +26,14 @@ def set_aside(change: Change, payment: Payment) -> Change:
     return ask_whose(replace(change, strays=(*change.strays, doubted)))
 
 
+def doubt(change: Change, payment_id: str) -> Change:
+    """Have a part payment hold its order, since more money may have come under another name."""
+    for known in (each for each in change.partials if each.id == payment_id):
+        doubted = replace(known, mismatch_for=change.order.id)
+        change = change.with_payment(doubted, known).with_mismatch(known.id)
+    return change
+
+
 def ask_whose(change: Change) -> Change:
     """A checkout that its buyer has completed may be the one that took an unmatched payment.
 

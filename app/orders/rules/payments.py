@@ -245,6 +245,11 @@ def with_checkout(payment: Payment, money: Money, reference: str | None) -> Paym
     return replace(payment, checkout=reference, checkout_json=None if money.price is None else told)
 
 
+def may_include(known: Payment, money: Money) -> bool:
+    is_alike = (known.provider, known.currency) == (money.provider, money.currency)
+    return is_alike and money.amount <= known.amount
+
+
 def check_repeat(known: Payment, order_id: str | None, money: Money | None) -> None:
     """Allow a payment to be sent again, unless it names another order or amount."""
     if known.order_id not in (None, order_id):

@@ -53,12 +53,23 @@ async def main_name(session: Session, name: Name) -> Name:
 async def find_payments(session: Session, groups: dict[Name, list[Name]]) -> dict[Name, Payment]:
     """Return the payment of each name, given `all_names`."""
     found = await lookups.payments.find_named(session, [n for g in groups.values() for n in g])
+
+    def is_dismissed(name: Name) -> bool:
+        return found[name].outcome == "dismissed"
+
     return {
         name: found[known[0]]
         for name, group in groups.items()
-        if (known := [each for each in (name, *group) if each in found])
+        if (known := sorted((each for each in (name, *group) if each in found), key=is_dismissed))
     }
 
 
 async def find_payment(session: Session, name: Name) -> Payment | None:
     return (await find_payments(session, await all_names(session, [name]))).get(name)
+
+
+async def recorded_as(session: Session, name: Name) -> list[Payment]:
+    """Return the payments on record under any name of this one. More than one is a mistake."""
+    group = (await all_names(session, [name]))[name]
+    found = await lookups.payments.find_named(session, group)
+    return [each for each in found.values() if each.outcome != "dismissed"]

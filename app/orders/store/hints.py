@@ -10,15 +10,18 @@ from app.orders.models import Hint, Name
 from app.orders.store import aliases, lookups
 
 MOST_UNKNOWN = 1000
+MOST_FOR_A_PAYMENT = 3
 
-_ADD = Sql("""
+_ADD = Sql(f"""
     INSERT INTO look_ups (
         id, party, provider, reference, topic, order_id, hints, queued_at, next_at, tries
     )
     SELECT :id, :party, :provider, :reference, :topic, :order_id, 1, now_ms(), now_ms(), 0
     WHERE (SELECT count(*) FROM (
         SELECT 1 FROM look_ups WHERE party = :party AND NOT :is_known LIMIT :most
-    ) AS waiting) < :most
+    ) AS waiting) < :most AND (
+        SELECT count(*) FROM look_ups WHERE id > :about || ' ' AND id < :about || '!' AND id <> :id
+    ) < {MOST_FOR_A_PAYMENT} + CASE WHEN :topic = '' THEN 1 ELSE 0 END
     ON CONFLICT (id) DO UPDATE SET hints = look_ups.hints + 1,
         party = CASE WHEN :is_known THEN excluded.party ELSE look_ups.party END,
         order_id = coalesce(look_ups.order_id, excluded.order_id)
@@ -32,12 +35,15 @@ def party(provider: str, is_known: bool) -> str:
 
 async def add_if_room(database: Database, hint: Hint) -> bool:
     async with database.reading() as session:
-        main = await aliases.main_name(session, Name(hint.provider, hint.reference))
-        is_known = not hint.topic and bool(
+        named = Name(hint.provider, hint.payment or hint.reference)
+        main = await aliases.main_name(session, named)
+        is_known = bool(
             await lookups.attempts.find_named(session, [main])
             or await aliases.find_payment(session, main)
         )
-    return await _add(database, Hint(hint.provider, main.reference, hint.topic), None, is_known)
+    reference = hint.reference if hint.topic else main.reference
+    wanted = Hint(hint.provider, reference, hint.topic, main.reference)
+    return await _add(database, wanted, None, is_known)
 
 
 async def add_own(database: Database, hint: Hint, order_id: str) -> None:
@@ -46,9 +52,11 @@ async def add_own(database: Database, hint: Hint, order_id: str) -> None:
 
 
 async def _add(database: Database, hint: Hint, order_id: str | None, is_known: bool) -> bool:
+    about = f"{hint.provider} {hint.payment or hint.reference}"
     added = await database.write(
         _ADD,
-        id=f"{hint.provider} {hint.topic} {hint.reference}",
+        about=about,
+        id=f"{about} {hint.topic} {hint.reference}",
         party=party(hint.provider, is_known),
         provider=hint.provider,
         reference=hint.reference,

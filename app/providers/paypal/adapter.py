@@ -16,7 +16,7 @@ from app.orders.money import Money
 from app.orders.refund_calls import RefundNews, RefundOrder, RefundRefused
 from app.providers import api_client, reading
 from app.providers.base import Callback, Malformed, NoHint, Provider
-from app.providers.paypal.client import Client, decode, is_unknown, refusal
+from app.providers.paypal.client import Client, decode, is_unknown, names_nothing, refusal
 from app.providers.paypal.objects import NAME, PayPalOrder, Refund, Resource
 from app.providers.paypal.settings import PayPalSettings
 
@@ -54,7 +54,8 @@ class PayPal(Provider):
     async def close(self, http: ClientSession, order: Order, attempt: Attempt) -> Answer:
         """PayPal has no cancel. It forgets an unpaid order after some hours."""
         reply = await self._client.get(http, _ORDERS, attempt.reference)
-        if is_unknown(reply) and (attempt.said_open or order.status != "pending"):
+        is_accounted_for = attempt.said_open or order.status != "pending"
+        if is_unknown(reply) and not attempt.processing and is_accounted_for:
             return "closed"
         with reading.reading_reply():
             return decode(reply, PayPalOrder).answer()
@@ -73,13 +74,13 @@ class PayPal(Provider):
         except Malformed:
             raise NoHint from None
         if event.event_type == "PAYMENT.CAPTURE.REVERSED":
-            return reading.hint(NAME, resource.id, _REVERSED)
+            return reading.hint(NAME, resource.id, _REVERSED, resource.parent_id)
         return reading.hint(NAME, resource.parent_id or resource.id)
 
     async def look_up(self, http: ClientSession, hint: Hint) -> Notice | None:
         named, chargeback = hint.reference, None
         if hint.topic == _REVERSED:  # which the order may not list
-            if is_unknown(reply := await self._client.get(http, _REFUNDS, named)):
+            if names_nothing(reply := await self._client.get(http, _REFUNDS, named)):
                 return None
             chargeback = decode(reply, Refund)
             named = chargeback.parent_id or named
@@ -88,8 +89,12 @@ class PayPal(Provider):
         with reading.reading_reply():
             answer = found.answer()
             reversals = [] if isinstance(answer, Money) else [*found.reversals()]
-            reversals += chargeback.reversals(found.id, "chargeback") if chargeback else []
-        return reading.looked_up(NAME, answer, found.id, found.custom_id, reversals)
+            # Only the callback calls it a chargeback, so the order's own word counts first.
+            if chargeback and chargeback.id not in (each.id for each in found.refunds):
+                reversals += chargeback.reversals(found.id, "chargeback")
+        notice = reading.looked_up(NAME, answer, found.id, found.custom_id, reversals)
+        # A browser can make an order with the public client id, and choose even its payee.
+        return notice and replace(notice, needs_attempt=True)
 
     async def find_refunds(self, http: ClientSession, order: RefundOrder) -> RefundNews:
         found = await self._paid_order(http, order)
@@ -139,8 +144,8 @@ class PayPal(Provider):
 
     async def _find_order(self, http: ClientSession, any_id: str) -> PayPalOrder | None:
         """The id of an order and that of a capture look the same."""
-        if is_unknown(reply := await self._client.get(http, _ORDERS, any_id)):
-            if is_unknown(reply := await self._client.get(http, _CAPTURES, any_id)):
+        if names_nothing(reply := await self._client.get(http, _ORDERS, any_id)):
+            if names_nothing(reply := await self._client.get(http, _CAPTURES, any_id)):
                 return None
             order_id = decode(reply, Resource).parent_id
             # A subscription's or an invoice's capture has no order.

@@ -80,6 +80,11 @@ def is_unknown(reply: Reply) -> bool:
     return reply.status == 404 and b'"RESOURCE_NOT_FOUND"' in reply.body
 
 
+def names_nothing(reply: Reply) -> bool:
+    """An id from a hint may not even have the right form."""
+    return is_unknown(reply) or (reply.status == 400 and b'"INVALID_REQUEST"' in reply.body)
+
+
 def refusal(reply: Reply) -> NoAnswer:
     return api_client.refusal(reply, "name|issue|error")
 

@@ -195,6 +195,7 @@ class PayPalOrder(Struct):
         )
 
     def _with_price(self, money: Money) -> Money:
+        """Shipping and tax can explain a higher sum. No discount explains a lower one here."""
         totals = [unit.amount for unit in self.purchase_units if unit.amount]
 
         def part(*names: str) -> int:
@@ -202,10 +203,9 @@ class PayPalOrder(Struct):
             return round(sum(each.minor for each in parts))
 
         shipping, tax = part("shipping", "handling", "insurance"), part("tax_total")
-        price, discount = part("item_total"), part("discount", "shipping_discount")
-        if price + shipping + tax - discount != money.amount:
+        if min(shipping, tax) < 0 or part("item_total") + shipping + tax != money.amount:
             return money
-        return replace(money, price=price, shipping=shipping, discount=discount, tax=tax)
+        return replace(money, price=part("item_total"), shipping=shipping, tax=tax)
 
 
 def _total(transactions: Iterable[Transaction]) -> Fraction:
