@@ -20,8 +20,9 @@ from app.kit.errors import StartupError
 from app.kit.loops import Supervisor
 from app.monitoring.disk import DiskWatch, WatchedDatabase
 from app.monitoring.heartbeat import Heartbeat
-from app.service import open_service
-from app.settings import Settings
+from app.people.keys import list_keys
+from app.service import Service, open_service
+from app.settings import PREFIX, Settings
 
 log = structlog.get_logger()
 
@@ -47,6 +48,15 @@ def catch_stop_signals() -> asyncio.Event:
     return stopping
 
 
+async def _insist_on_a_key(service: Service) -> None:
+    named = [each for each in await list_keys(service.database) if not each.revoked_at]
+    if not (service.settings.api_keys or named):
+        raise StartupError(
+            f"there is no key: run `orderclock keys create`, or set {PREFIX}API_KEYS to one "
+            "from `openssl rand -hex 24`"
+        )
+
+
 async def run_process(
     role: Role,
     settings: Settings,
@@ -64,9 +74,11 @@ async def run_process(
         service.monitor.disk = disk
         await service.announce_parties(is_worker=role != "api")
         if role == "api":
+            await _insist_on_a_key(service)
             loops = service.api_loops()
         else:
             loops = [*service.worker_loops(), *delay_server_loops(service)]
+        loops += [] if role == "worker" else [service.keyring]
         # Only now, since a group would wrap the error of a start that fails.
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         histograms = {

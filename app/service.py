@@ -45,6 +45,7 @@ from app.orders.store.schedule import Schedule
 from app.outbound.http import Outbound
 from app.outbound.pace import Pace
 from app.outbound.runner import Runner
+from app.people.keyring import Keyring
 from app.providers.base import Closer
 from app.providers.refusals import Refusals
 from app.providers.registry import ANY_CASE, KEYS_FOR_CALLS, adapters, make_providers
@@ -75,6 +76,12 @@ class Service:
         self.settings = settings
         self.database = database
         self.tokens = Tokens(installation.secret)
+        self.installation_id = installation.id
+        self.keyring = Keyring(
+            database,
+            installation.secret,
+            {"api": settings.api_keys, "read": settings.read_keys, "sweep": settings.sweep_keys},
+        )
         self.schedule = Schedule(database)
         self.timers = make_timers(settings, installation, self.schedule)
         self._clock = clock

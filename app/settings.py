@@ -57,6 +57,12 @@ def _time_of_day(value: object) -> object:
     raise ValueError("write a time of day in UTC, with no offset, as in 03:00")
 
 
+def _check_name(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError("must be one line of plain text")
+    return name
+
+
 def _check_key(key: str) -> None:
     if not re.fullmatch(r"[!-~]{16,}", key):
         raise ValueError(
@@ -87,6 +93,7 @@ class Settings(ProviderSettings, BrokerSettings):
         env_prefix=PREFIX, env_file=".env", env_ignore_empty=True, extra="ignore"
     )
 
+    name: Annotated[str, Field(max_length=64), AfterValidator(_check_name)] | None = None
     data_dir: Path = Path(".orderclock")
     database_url: Annotated[str, AfterValidator(check_database_url)] | None = Field(
         None, repr=False

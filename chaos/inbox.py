@@ -11,7 +11,7 @@ from tests.support.receiver import Received, Receiver
 NEW_FIELDS = {
     "order": ("held_by",),
     "payment": ("mismatch_for",),
-    "refund": ("sent_at", "failed_at", "failure", "moved_to"),
+    "refund": ("sent_at", "failed_at", "failure", "moved_to", "closed_by"),
 }
 
 
@@ -22,7 +22,7 @@ def as_released(event: dict[str, Any]) -> dict[str, Any]:
         for name, part in event["data"].items()
         if name != "attempt"
     }
-    return event | {"data": data}
+    return {name: part for name, part in event.items() if name != "actor"} | {"data": data}
 
 
 class Inbox:

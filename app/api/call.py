@@ -9,10 +9,13 @@ from fastapi.datastructures import Headers
 from msgspec import Struct
 
 from app.api import links
+from app.api.access import Need
 from app.api.server.admission import Admission
 from app.orders.errors import Invalid
 from app.orders.models import Order
+from app.orders.money import Payment, Refund
 from app.orders.store.listing import Filters, Listing
+from app.people.keyring import Caller
 from app.schemas import answers
 from app.schemas.base import View
 from app.schemas.requests import Paging
@@ -28,6 +31,8 @@ def answer(body: object, status: int = 200, headers: Mapping[str, str] | None = 
 
 
 class Call(Request):
+    caller: Caller  # on a route that needs a key
+    act: dict[str, Any] | None = None  # what it has changed, for the activity
     _root: str | None = None
     _given_body: bytes | None = None
     _given_json: Any = None
@@ -42,6 +47,17 @@ class Call(Request):
     def admission(self) -> Admission:
         admission: Admission = self.scope["app"].state.admission
         return admission
+
+    def may(self, need: Need) -> bool:
+        return self.caller.role in need.roles
+
+    def note_act(self, is_new: object = True, /, **about: object) -> None:
+        """Say what this request was about. A repeat that changed nothing is no act."""
+        self.act = about if is_new else None
+
+    def note_money(self, is_new: bool, money: Payment | Refund) -> None:
+        sums = {"amount": money.amount, "currency": money.currency}
+        self.note_act(is_new, order_id=money.order_id, subject=money.id, **sums)
 
     def give_body(self, raw: bytes, parsed: Any) -> None:
         """Hand FastAPI a body that has already been read, within limits."""

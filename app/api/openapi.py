@@ -138,7 +138,7 @@ def _codes(method: str, operation: dict[str, Any]) -> set[str]:
     places = {parameter["in"] for parameter in operation.get("parameters", ())}
     if operation["security"]:
         codes |= {"unauthorized", "database_unavailable"}
-        codes |= {"read_only_key"} if method != "get" else set()
+        codes |= {"read_only_key", "forbidden"} if method != "get" else set()
     if "requestBody" in operation:
         codes |= {"body_too_large", "invalid_request"}
     if "database_unavailable" in codes:

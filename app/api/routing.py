@@ -1,21 +1,26 @@
 """What every route does before its own work: check the key, read the body, and take a place."""
 
-import hmac
 import re
-from collections.abc import Awaitable, Iterable
-from typing import Annotated, Any
+from collections.abc import Awaitable
+from typing import Annotated, Any, cast
 
 from fastapi import Path, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 
+from app.api.access import NEEDS, Need
 from app.api.batch_body import parse_batch
 from app.api.body import LARGE_BODY, read_body
 from app.api.call import Call
+from app.api.callers import identify, require
 from app.api.direct import Handler, calling_directly
 from app.api.problems import Problem
 from app.api.server.admission import Lane
+from app.kit.actor import acting_as
 from app.orders.errors import Invalid, order_not_found
+from app.people import activity
+from app.people.activity import Act
+from app.people.keyring import Caller
 from app.schemas.fields import is_order_id
 from app.schemas.json_body import SMALL_BODY, parse_json
 
@@ -34,11 +39,11 @@ class OpenRoute(APIRoute):
         super().__init__(*arguments, **options)
 
     def get_route_handler(self) -> Handler:
-        handle = calling_directly(self.dependant, super().get_route_handler())
+        handle = self.as_its_caller(calling_directly(self.dependant, super().get_route_handler()))
 
         async def handler(request: Request) -> Response:
             call = Call(request.scope, request.receive)
-            self.admit(call)
+            await self.admit(call)
             lane, raw = self.lane(call), b""
             if lane is None:
                 return await handle(call)
@@ -49,8 +54,11 @@ class OpenRoute(APIRoute):
 
         return handler
 
-    def admit(self, call: Call) -> None:
+    async def admit(self, call: Call) -> None:
         """Raise a Problem to turn the caller away."""
+
+    def as_its_caller(self, handle: Handler) -> Handler:
+        return handle
 
     def lane(self, call: Call) -> Lane | None:
         """With none, the route is never refused, and takes a place itself to use the database."""
@@ -67,13 +75,29 @@ class OpenRoute(APIRoute):
 
 
 class KeyedRoute(OpenRoute):
-    def admit(self, call: Call) -> None:
-        if can_write(call):
-            return
-        if not has_key_among(call, call.service.settings.read_keys):
-            raise Problem("unauthorized")
-        if call.method != "GET":
-            raise Problem("read_only_key")
+    """A route that needs a key, with a role that app/api/access.py names for it."""
+
+    def __init__(self, path: str, *arguments: Any, **options: Any) -> None:
+        [method] = options["methods"]
+        self.need = NEEDS[f"{method} {path}"]
+        super().__init__(path, *arguments, **options)
+
+    async def admit(self, call: Call) -> None:
+        call.caller = require(await identify(call), self.need)
+
+    def as_its_caller(self, handle: Handler) -> Handler:
+        async def act(request: Request) -> Response:
+            call = cast(Call, request)
+            is_about_order = self.path.startswith("/v1/orders/{id}")
+            call.note_act(order_id=call.path_params["id"] if is_about_order else None)
+            with acting_as(call.caller.name):
+                response = await handle(call)
+            if call.act is not None and _is_a_persons(call.caller, self.need):
+                done = Act(call.caller.name, self.need.action, **call.act)
+                await activity.record(call.service.database, done)
+            return response
+
+        return act if self.need.action else handle
 
     def lane(self, call: Call) -> Lane:
         is_list = call.method == "GET" and not self.param_convertors
@@ -100,18 +124,9 @@ def _refuse_any_field(body: object) -> None:
         raise Invalid("body", "must be empty")
 
 
-def can_write(call: Call) -> bool:
-    return has_key_among(call, call.service.settings.api_keys)
-
-
-def has_key_among(call: Call, keys: Iterable[str]) -> bool:
-    scheme, _, key = call.headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and is_among(key, keys)
-
-
-def is_among(key: str, keys: Iterable[str]) -> bool:
-    given = key.strip().encode()
-    return any(hmac.compare_digest(given, each.encode()) for each in keys)
+def _is_a_persons(caller: Caller, need: Need) -> bool:
+    """A key in the settings may be a program's or a person's."""
+    return caller.in_console or (caller.role != "shop" and (caller.is_named or not need.is_routine))
 
 
 def _possible_order(order_id: str) -> str:

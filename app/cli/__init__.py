@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from app.cli import compare, demo, extend, pause, release, run, show, transfer, upkeep, xxl_job
+from app.cli import (
+    compare,
+    demo,
+    extend,
+    keys,
+    pause,
+    release,
+    run,
+    show,
+    transfer,
+    upkeep,
+    xxl_job,
+)
 from app.kit.errors import Outage, StartupError
 
 cli = typer.Typer(
@@ -30,6 +42,7 @@ for tool in (
     compare.compare,
 ):
     cli.command(rich_help_panel="For operators")(tool)
+cli.add_typer(keys.keys, name="keys", rich_help_panel="For operators")
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 import uvloop
 
-from app.cli.operating import AsJson, acting_service, conclude, failing_plainly, some_of
+from app.cli.operating import AsJson, acting_service, conclude, failing_plainly, note_act, some_of
 from app.kit.times import format_time, parse_duration, parse_time
 from app.orders.models import ORDER_ID, Order
 
@@ -79,7 +79,10 @@ def extend(
                 raise typer.BadParameter(f"--until must lie ahead: it is now {format_time(now)}")
             ledger = service.ledger
             chosen = await select_pending(ledger, due_within, provider) if named is None else named
-            return await extend_all(ledger, chosen, deadline_of, dry_run)
+            done = await extend_all(ledger, chosen, deadline_of, dry_run)
+            if done.extended and not dry_run:
+                await note_act(service.database, "order.extend", count=len(done.extended))
+            return done
 
     with failing_plainly(as_json):
         result = uvloop.run(run())

@@ -1,19 +1,26 @@
 """What the operators' commands share: their settings, their output and their exit codes."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+import getpass
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import msgspec
 import typer
+import uvloop
 
 from app.cli.run import configured
 from app.embedded.redis import find_private_redis
+from app.kit.actor import acting_as
 from app.kit.errors import Outage, StartupError
 from app.kit.loops import running
 
 if TYPE_CHECKING:
+    from app.db.base import Database
     from app.service import Service
+
+T = TypeVar("T")
 
 FOUND_TROUBLE = 1
 COULD_NOT_RUN = 3  # 2 is for a wrong command line
@@ -29,7 +36,34 @@ async def acting_service(dry_run: bool = False) -> AsyncIterator["Service"]:
     settings = configured()
     settings.redis_url = settings.redis_url or find_private_redis(settings.data_dir)
     async with open_service(settings, dry_run) as service, running(service.timers.producer_loops()):
-        yield service
+        with acting_as(operator()):
+            yield service
+
+
+def operator() -> str:
+    """Whoever runs a command has no key, and is known by their login."""
+    try:
+        return f"cli:{os.environ.get('SUDO_USER') or getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "cli"
+
+
+async def note_act(database: "Database", action: str, **about: Any) -> None:
+    from app.people import activity
+
+    await activity.record(database, activity.Act(operator(), action, **about))
+
+
+def with_database(use: Callable[["Database"], Awaitable[T]], as_json: bool) -> T:
+    """For a command that needs nothing else, and so works before any process has started."""
+    from app.db.connect import open_database
+
+    async def run() -> T:
+        async with open_database(configured().database, 2) as database:
+            return await use(database)
+
+    with failing_plainly(as_json):
+        return uvloop.run(run())
 
 
 @contextmanager

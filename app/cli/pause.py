@@ -1,14 +1,11 @@
 """The `pause` and `resume` commands. They need only the database, so they work before any start."""
 
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-import uvloop
 
 from app.cli.extend import parse_span
-from app.cli.operating import AsJson, conclude, failing_plainly
-from app.cli.run import configured
+from app.cli.operating import AsJson, conclude, note_act, with_database
 from app.kit.times import format_time
 from app.orders.errors import Invalid
 from app.orders.models import Deadline
@@ -34,8 +31,14 @@ def pause(
         note = note and fields.text(0, 500)(note)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--note") from None
+
+    async def start(database: "Database") -> "Period":
+        period = await pause.pause(database, Deadline(for_), note)
+        await note_act(database, "pause.start", ends_at=period.ends_at)
+        return period
+
     try:
-        _run(lambda database: pause.pause(database, Deadline(for_), note), as_json)
+        _show(with_database(start, as_json), as_json)
     except Invalid as error:
         raise typer.BadParameter(error.message, param_hint="--for") from None
 
@@ -44,19 +47,17 @@ def resume(as_json: AsJson = False) -> None:
     """End the pause. Orders that are past their deadline then time out."""
     from app.orders import pause
 
-    _run(pause.resume, as_json)
+    async def end(database: "Database") -> "Period":
+        if await pause.resume(database):
+            await note_act(database, "pause.end")
+        return await pause.read_pause(database)
+
+    _show(with_database(end, as_json), as_json)
 
 
-def _run(change: Callable[["Database"], Awaitable["Period"]], as_json: bool) -> None:
-    from app.db.connect import open_database
+def _show(period: "Period", as_json: bool) -> None:
     from app.schemas import answers
 
-    async def run() -> "Period":
-        async with open_database(configured().database, 2) as database:
-            return await change(database)
-
-    with failing_plainly(as_json):
-        period = uvloop.run(run())
     paused = f"Timeouts are paused until {format_time(period.ends_at)}, or `orderclock resume`."
     line = paused if period.is_on else "Timeouts are not paused."
     conclude(True, answers.Pause.during(period), [line], as_json)

@@ -7,7 +7,7 @@ import uvloop
 from pydantic import ValidationError
 
 from app.cli.extend import named_ids
-from app.cli.operating import AsJson, acting_service, conclude, failing_plainly, some_of
+from app.cli.operating import AsJson, acting_service, conclude, failing_plainly, note_act, some_of
 
 
 def release(
@@ -47,6 +47,9 @@ def release(
             ended = await release.release(
                 service.ledger, named, asked.held_by, asked.provider, asked.note
             )
+            if ended:
+                only = ended[0] if len(ended) == 1 else None
+                await note_act(service.database, "order.release", order_id=only, count=len(ended))
             return ended, (await read_pause(service.database)).is_on
 
     with failing_plainly(as_json):

@@ -14,7 +14,6 @@ import uvloop
 from app.db.postgres_options import unmet_demands
 from app.embedded.key import key_file, read_or_make_key
 from app.embedded.redis import private_redis
-from app.kit.errors import StartupError
 from app.kit.logs import configure_logs
 from app.settings import PREFIX, Settings, load_settings
 from app.tools.unknown_settings import unknown_settings
@@ -50,8 +49,6 @@ def api(host: Host = HOST, port: Port = PORT) -> None:
     from app.process import listen, run_process
 
     settings = configured()
-    if not settings.api_keys:
-        raise StartupError(f"{PREFIX}API_KEYS is not set: make a key with `openssl rand -hex 24`")
     with listen(host, port) as listener:
         uvloop.run(run_process("api", settings, listener, lambda: _without_redis(settings)))
 

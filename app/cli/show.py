@@ -55,7 +55,13 @@ def _lines(history: "History") -> Iterator[str]:
     sections: dict[str, list[tuple[object, ...]]] = {
         f"Order {history.order.id}": [row for row in _about(history) if row[1]],
         "Events": [
-            (format_time(e.written_at), f"v{e.order.version}", e.type, _gist(e, e.order))
+            (
+                format_time(e.written_at),
+                f"v{e.order.version}",
+                e.type,
+                _gist(e, e.order),
+                f"by {e.actor}" if e.actor else "",
+            )
             for e in history.events
             if e.order
         ],

@@ -14,8 +14,10 @@ from zoneinfo import ZoneInfo
 import typer
 import uvloop
 
+from app.cli.operating import operator
 from app.cli.run import configured
 from app.embedded.redis import find_private_redis
+from app.kit.actor import acting_as
 from app.tools.transfer.faults import Faults, TransferError, counted, quoted
 
 STANDARD_STREAM = "-"
@@ -81,7 +83,8 @@ def import_(
             tally = await importer.check(faults, allow_overdue or dry_run)
             faults.raise_if_any()
             if not dry_run:
-                tally.new = await importer.store()
+                with acting_as(operator()):
+                    tally.new = await importer.store()
                 tally.stored = staging.count - tally.new
             return tally, importer.summary.lines()
 

@@ -16,7 +16,7 @@ from app.kit.errors import StartupError
 from app.kit.tls import with_remedy
 from app.kit.urls import without_secrets
 
-SCHEMA = "0008"  # the newest migration that this code needs; a later schema is fine
+SCHEMA = "0009"  # the newest migration that this code needs; a later schema is fine
 RULES = int(SCHEMA)  # stored with each timeout, for the fence
 
 _REVISION = Sql("SELECT version_num FROM orderclock_schema")

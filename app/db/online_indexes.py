@@ -28,8 +28,13 @@ INDEXES_OF_0007 = {
     "orders_pending": ("orders", "(created_at, seq) WHERE status = 'pending'"),
     "refunds_unsettled": ("refunds", "(status, created_at, seq) WHERE status <> 'settled'"),
 }
+INDEXES_OF_0009 = {
+    "orders_by_paid_at": ("orders", "(paid_at) WHERE paid_at IS NOT NULL"),
+    "orders_by_cancelled_at": ("orders", "(cancelled_at) WHERE cancelled_at IS NOT NULL"),
+    "refunds_by_kept_at": ("refunds", "(kept_at) WHERE kept_at IS NOT NULL"),
+}
 BEFORE_INDEXES = "0003"  # the first schema with all their columns
-WITH_INDEXES = "0007"
+WITH_INDEXES = "0009"
 LARGE_TABLE = 10_000  # rows. A smaller one is indexed in a few milliseconds
 
 _LOCK = int.from_bytes(b"orderidx")
@@ -41,7 +46,7 @@ async def build_on_large_tables(connection: Any, schema: str | None) -> None:
     large = [
         (name, inside + table, definition)
         for name, (table, definition) in (
-            INDEXES_OF_0004 | INDEXES_OF_0006 | INDEXES_OF_0007
+            INDEXES_OF_0004 | INDEXES_OF_0006 | INDEXES_OF_0007 | INDEXES_OF_0009
         ).items()
         if await connection.fetchval(f"SELECT 1 FROM {inside}{table} OFFSET {LARGE_TABLE} LIMIT 1")
     ]

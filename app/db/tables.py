@@ -30,8 +30,13 @@ NEVER_REUSED = {"sqlite_autoincrement": True}
 FALSE_BY_DEFAULT = {"server_default": false()}  # so that a release that lacks the column can insert
 
 
-def partial_index(name: str, *columns: str, where: str) -> Index:
-    return Index(name, *columns, postgresql_where=text(where), sqlite_where=text(where))
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    only = text(where)
+    return Index(name, *columns, unique=unique, postgresql_where=only, sqlite_where=only)
+
+
+def by_time(table: str, column: str) -> Index:
+    return partial_index(f"{table}_by_{column}", column, where=f"{column} IS NOT NULL")
 
 
 class InstallationRow(SQLModel, table=True):
@@ -61,6 +66,7 @@ class OrderRow(SQLModel, table=True):
             "orders_cancelled_on_request", "created_at", "seq", where="cancel_reason = 'requested'"
         ),
         partial_index("orders_pending", "created_at", "seq", where="status = 'pending'"),
+        *(by_time("orders", each) for each in ("paid_at", "cancelled_at")),
         partial_index("orders_to_check", "check_at", "seq", where="check_at IS NOT NULL"),
         CheckConstraint(
             "amount_received = amount_kept + amount_refund_due + amount_refunded",
@@ -346,6 +352,7 @@ class RefundRow(SQLModel, table=True):
         partial_index("refunds_by_reference", "reference", where="reference IS NOT NULL"),
         Index("refunds_by_payment", "payment_id"),
         partial_index("refunds_by_settled_at", "settled_at", where="settled_at IS NOT NULL"),
+        by_time("refunds", "kept_at"),
         Index("refunds_by_status", "status", "seq"),
         partial_index(
             "refunds_unsettled", "status", "created_at", "seq", where="status <> 'settled'"
@@ -374,6 +381,7 @@ class RefundRow(SQLModel, table=True):
     failure: str | None = Field(default=None, sa_type=Text)
     reversal: str | None = Field(default=None, sa_type=Text)
     moved_to: str | None = Field(default=None, sa_type=Text)
+    closed_by: str | None = Field(default=None, sa_type=Text)
 
 
 class AttemptRow(SQLModel, table=True):
@@ -466,6 +474,7 @@ class EventRow(SQLModel, table=True):
     # Also names the payment's first refund. Or the id of a later one, a reminder or an attempt.
     payment_id: str | None = Field(sa_type=Name)
     as_told: str | None = Field(default=None, sa_type=Text)  # that row, if it has changed since
+    actor: str | None = Field(default=None, sa_type=Text)
 
 
 class FeedRow(SQLModel, table=True):
@@ -530,6 +539,49 @@ class NightlyRunRow(SQLModel, table=True):
     finished_at: int | None = Field(sa_type=BigInteger)
     ok: bool | None
     summary: str = Field(sa_type=Text)
+
+
+class KeyRow(SQLModel, table=True):
+    __tablename__ = "api_keys"
+    __table_args__ = (
+        partial_index("keys_by_name", "name", where="revoked_at IS NULL", unique=True),
+    )
+
+    hash: str = Field(sa_type=Name, primary_key=True)
+    name: str = Field(sa_type=Name)
+    role: str = Field(sa_type=Text)
+    created_at: int = Field(sa_type=BigInteger)
+    revoked_at: int | None = Field(sa_type=BigInteger)
+
+
+class SessionRow(SQLModel, table=True):
+    """A browser that is signed in to the console."""
+
+    __tablename__ = "sessions"
+
+    hash: str = Field(sa_type=Name, primary_key=True)
+    key_id: str = Field(sa_type=Text)
+    ends_at: int = Field(sa_type=BigInteger)
+
+
+class ActivityRow(SQLModel, table=True):
+    __tablename__ = "activity"
+    __table_args__ = (
+        Index("activity_by_time", "done_at", "seq"),
+        Index("activity_by_order", "order_id", "seq"),
+        NEVER_REUSED,
+    )
+
+    seq: int = Field(sa_type=Serial, primary_key=True)
+    done_at: int = Field(sa_type=BigInteger)
+    amount: int | None = Field(sa_type=BigInteger)
+    ends_at: int | None = Field(sa_type=BigInteger)
+    count: int | None
+    order_id: str | None = Field(sa_type=Name)
+    actor: str = Field(sa_type=Text)
+    action: str = Field(sa_type=Text)
+    subject: str | None = Field(sa_type=Text)
+    currency: str | None = Field(sa_type=Text)
 
 
 class ProcessRow(SQLModel, table=True):

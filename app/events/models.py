@@ -17,6 +17,7 @@ class Event(Struct, frozen=True):
     refund: Refund | None = None
     reminder: Reminder | None = None
     attempt: Attempt | None = None
+    actor: str | None = None  # None if it is from before 0.3.0
 
     @property
     def id(self) -> str:

@@ -98,7 +98,7 @@ async def _events(session: Session, rows: Sequence[Row]) -> list[Event]:
     refunds = await _find(session, lookups.refunds, "id", [*map(refund_id_of, about("refund."))])
     reminders = await _find(session, lookups.reminders, "id", about("order.reminder"))
     attempts = await _find(session, lookups.attempts, "id", about("attempt."))
-    orders = [None if row[7] is None else Order(*row[7:]) for row in rows]
+    orders = [None if row[8] is None else Order(*row[8:]) for row in rows]
     past = await lookups.past_terms(session, (o for o in orders if o and o.version < o.terms_since))
     return [
         Event(
@@ -114,8 +114,9 @@ async def _events(session: Session, rows: Sequence[Row]) -> list[Event]:
             else None,
             reminders[id_] if type_ == "order.reminder" else None,
             _attempt_as_told(attempts[id_], type_, at) if type_.startswith("attempt.") else None,
+            actor,
         )
-        for (position, batch_id, n, type_, at, id_, told, *_), order in zip(
+        for (position, batch_id, n, type_, at, id_, told, actor, *_), order in zip(
             rows, orders, strict=True
         )
     ]
@@ -157,7 +158,8 @@ def _refund_as_told(refund: Refund, type_: EventType, told: str | None) -> Refun
     if type_ in ("refund.settled", "refund.kept"):
         return replace(refund, note=note)
     # Before 0.3.0, a refund was closed with no copy for its first event.
-    return replace(refund, status="due", settled_at=None, kept_at=None, reference=None, note=None)
+    closed = dict.fromkeys(("settled_at", "kept_at", "reference", "note", "closed_by"))
+    return replace(refund, status="due", **closed)
 
 
 def _decode(told: str, record: type[R]) -> R:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from app.kit.errors import Outage
@@ -16,15 +16,22 @@ from app.monitoring.monitor import Monitor
 from app.monitoring.warnings import WARNINGS, concerns
 
 
-class _Gauges(Collector):
-    def __init__(self, gauges: Iterable[GaugeMetricFamily]) -> None:
-        self._gauges = gauges
+class _Labelled(Collector):
+    """Metrics that all carry the installation's name, if it has one."""
 
-    def collect(self) -> Iterable[GaugeMetricFamily]:
-        return self._gauges
+    def __init__(self, families: Iterable[Metric], name: str | None) -> None:
+        self._families = families
+        self._label = {"installation": name} if name else {}
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._families:
+            family.samples = [s._replace(labels=s.labels | self._label) for s in family.samples]
+            yield family
 
 
-async def scrape(monitor: Monitor, supervisor: Supervisor, with_facts: bool) -> bytes:
+async def scrape(
+    monitor: Monitor, supervisor: Supervisor, with_facts: bool, name: str | None
+) -> bytes:
     """During an outage, what can't be read is left out, and is never shown as zero."""
     passes = {name: time.time() - silence for name, silence in supervisor.silences().items()}
     timer_up = await monitor.timer_up.get()
@@ -44,7 +51,7 @@ async def scrape(monitor: Monitor, supervisor: Supervisor, with_facts: bool) -> 
             gauges += _from(facts := await monitor.facts.get())
             gauges.append(_warnings(facts, timer_up))
         gauges.append(_gauge("database_up", "Whether the database answers.", facts is not None))
-    return generate_latest(REGISTRY) + generate_latest(_Gauges(gauges))
+    return generate_latest(_Labelled([*REGISTRY.collect(), *gauges], name))
 
 
 def _warnings(facts: Facts, timer_up: bool) -> GaugeMetricFamily:

@@ -28,7 +28,7 @@ _NO_INCIDENTS = Incidents(0, "")
 
 _RECEIVERS = Sql("SELECT id, position, url FROM receivers WHERE id = ANY(:ids)")
 _QUEUED = Sql(f"""
-    SELECT count(*) - count(next_at), count(CASE WHEN tries > 0 THEN next_at END),
+    SELECT count(*) - count(next_at), count(CASE WHEN tries > 0 THEN next_at END), count(next_at),
         (SELECT now_ms() - written_at FROM event_batches WHERE id = (
             SELECT min(batch_id) FROM deliveries))
     FROM (
@@ -53,6 +53,7 @@ class Webhooks:
     failed: int
     retrying: int
     oldest_ms: int
+    waiting: int = 0
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,7 @@ async def _webhooks(
     database: Database, configured: dict[str, Receiver], positions: dict[str, int]
 ) -> Webhooks:
     """An event is undelivered while it is queued, and also before a worker has queued it."""
-    [(failed, retrying, queued_ms)] = await database.read(_QUEUED)
+    [(failed, retrying, waiting, queued_ms)] = await database.read(_QUEUED)
     unqueued: list[Sequence[int]] = []
     for id_, after in positions.items():
         types = configured[id_].types if id_ in configured else None
@@ -163,7 +164,7 @@ async def _webhooks(
             unqueued += await database.read(_UNQUEUED_OF_ANY_TYPE, after=after)
         for type_ in types or ():
             unqueued += await database.read(_UNQUEUED_OF_TYPE, after=after, type=type_)
-    return Webhooks(failed, retrying, max([queued_ms or 0, *(row[0] for row in unqueued)]))
+    return Webhooks(failed, retrying, max([queued_ms or 0, *(row[0] for row in unqueued)]), waiting)
 
 
 async def _nightly(database: Database, job: str, now: int) -> Nightly:

@@ -8,7 +8,7 @@ from app.db.sql import Sql
 from app.kit.histogram import Histogram
 from app.kit.times import MINUTE
 from app.monitoring.heartbeat import histograms_since
-from app.orders.store.counts import count_pending, deadlines_by_minute
+from app.orders.store.counts import count_past_deadline, count_pending, deadlines_by_minute
 
 _EVENTS = Sql("SELECT minute, type, events FROM event_counts WHERE minute >= :since")
 
@@ -21,6 +21,7 @@ class Figures:
     events: Counter[tuple[int, str]]
     deadlines: Counter[int]
     pending: int = 0
+    past_deadline: int = 0
 
 
 async def read_figures(database: Database, minutes: int) -> Figures:
@@ -36,4 +37,5 @@ async def read_figures(database: Database, minutes: int) -> Figures:
         Counter({(minute, type_): count for minute, type_, count in events}),
         await deadlines_by_minute(database, now, future.stop),
         await count_pending(database),
+        await count_past_deadline(database),
     )

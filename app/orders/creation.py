@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from app.db.base import Collision, Session, despite_collisions
 from app.kit import metrics
+from app.kit.actor import current_actor
 from app.kit.group_commit import GroupCommit
 from app.orders.errors import Invalid, Refused
 from app.orders.ledger import Ledger
@@ -33,10 +34,7 @@ _Result = Registered | Refused | Invalid | Collision
 class OrderCreator:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._groups: dict[bool, GroupCommit[_Request, Registered]] = {
-            allow_overdue: GroupCommit(partial(self._commit_each, allow_overdue))
-            for allow_overdue in (False, True)
-        }
+        self._groups: dict[tuple[str, bool], GroupCommit[_Request, Registered]] = {}
 
     async def register(
         self,
@@ -46,7 +44,9 @@ class OrderCreator:
         attempt: Attempt | None = None,
     ) -> Registered:
         """`keyed`: the id stands for an Idempotency-Key. Only a new order gets the `attempt`."""
-        group = self._groups[allow_overdue]
+        alike = (current_actor(), allow_overdue)  # a group runs in its first caller's context
+        if (group := self._groups.get(alike)) is None:
+            group = self._groups[alike] = GroupCommit(partial(self._commit_each, allow_overdue))
         return await despite_collisions(lambda: group.submit(_Request(draft, keyed, attempt)))
 
     async def register_all(self, drafts: Sequence[Draft]) -> list[Registered]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from app.db.base import Collision, Database, Session, despite_collisions
 from app.delay.base import Timers
 from app.kit import metrics
+from app.kit.actor import current_actor
 from app.kit.group_commit import GroupCommit
 from app.kit.loops import Wakeup
 from app.orders.errors import Invalid, Refused, order_not_found
@@ -30,6 +31,7 @@ class _Request(NamedTuple):
     rule: Rule
     payment: Name | None
     attempt: Name | None
+    actor: str
 
 
 class Follower(Protocol):
@@ -82,7 +84,7 @@ class Ledger:
         Requests that arrive together share a transaction, which waits for no lock. One that
         can't be settled there gets a transaction of its own, so the rule may be run again.
         """
-        request = _Request(order_id, rule, payment, attempt)
+        request = _Request(order_id, rule, payment, attempt, current_actor())
         with suppress(Collision):
             if change := await self._group.submit(request):
                 return change
@@ -90,7 +92,7 @@ class Ledger:
 
     async def apply_if_free(self, order_id: str, rule: Rule) -> Change | None:
         """As `apply`, but return None for an order that is locked: its holder may be frozen."""
-        request = _Request(order_id, rule, None, None)
+        request = _Request(order_id, rule, None, None, current_actor())
         try:
             return await self._group.submit(request)
         except Collision:
@@ -121,7 +123,7 @@ class Ledger:
                         raise order_not_found(order_id)
                     locked[order_id] = start
                 now = max(each.now for each in locked.values())
-                starts = [replace(locked[order_id], now=now) for order_id in order_ids]
+                starts = [replace(locked[id_], now=now, actor=current_actor()) for id_ in order_ids]
                 saved = await self._save(session, starts, await decide(session, starts))
             self._follow_up(starts, saved)
             return saved
@@ -219,6 +221,7 @@ class Ledger:
         )
         return lambda start, request: replace(
             start,
+            actor=request.actor,
             known_payment=payments.get(request.payment),
             known_reversals=reversals.get(request.payment, ()) if request.payment else (),
             known_attempt=attempts.get(request.attempt),

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from app.kit.actor import TIMER
 from app.kit.times import END_OF_TIME
 from app.orders.money import Account, Money, Payment, Refund, Reversal
 from app.outbound.calls import Failure
@@ -326,6 +327,7 @@ class Change(Struct, frozen=True):
     refunds: tuple[Refund, ...] = ()
     attempts: tuple[Attempt, ...] = ()
 
+    actor: str = TIMER
     gates: Gates = NO_GATES
     past_terms: PastTerms | None = None
     reminders: tuple[Reminder, ...] = ()  # all of the order's, oldest first

@@ -115,6 +115,7 @@ class Refund(Struct, frozen=True):
     reversal: str | None = None  # the reference of the one that settled it
     confirmed: int = 0  # how much of it the provider has told of. The rest was settled by hand
     moved_to: str | None = None  # the order that its payment pays instead
+    closed_by: str | None = None  # the actor that settled or kept it
 
     @property
     def is_on_its_way(self) -> bool:

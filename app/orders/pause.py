@@ -10,7 +10,9 @@ from app.orders.store.gates import Period
 LONGEST_PAUSE = DAY
 
 
-async def pause(database: Database, until: Deadline, note: str | None) -> Period:
+async def pause(
+    database: Database, until: Deadline, note: str | None, version: int | None = None
+) -> Period:
     """Start a pause in place of any that is on. Once this returns, no timeout commits."""
     now = await database.now()
     if until.expires_at is not None:
@@ -23,12 +25,12 @@ async def pause(database: Database, until: Deadline, note: str | None) -> Period
         raise Invalid(field, f"must lie ahead: it is now {format_time(now)}")
     if ends_at > now + LONGEST_PAUSE:
         raise Invalid(field, "is over 24 hours ahead: pause for less, and pause again before then")
-    return await gates.start(database, "pause", ends_at, note)
+    return await gates.start(database, "pause", ends_at, note, version)
 
 
-async def resume(database: Database) -> Period:
-    await gates.stop(database, "pause")
-    return await read_pause(database)
+async def resume(database: Database, version: int | None = None) -> bool:
+    """Say whether there was a pause to end."""
+    return await gates.stop(database, "pause", version)
 
 
 async def read_pause(database: Database) -> Period:

@@ -27,9 +27,11 @@ class Receipt(NamedTuple):
     now: int
 
 
-class _MayBeARepeat(Refused):
+class _Stopped(Refused):
+    """A rule has gone far enough, and nothing is to be written."""
+
     def __init__(self, change: Change) -> None:
-        super().__init__("payment_conflict", "The same money may be recorded under another name.")
+        super().__init__("order_pending", "")
         self.change = change
 
 
@@ -68,13 +70,13 @@ class PaymentService:
             if change.known_payment is None and (
                 change.partials or change.order.status != "pending"
             ):
-                raise _MayBeARepeat(change)
+                raise _Stopped(change)
             return rule(change)
 
         if money.price is None and money.provider in self._ledger.policy.with_aliases:
             try:
                 return await self._take(order_id, name, unless_in_doubt)
-            except _MayBeARepeat as doubt:
+            except _Stopped as doubt:
                 if repeat := await self._leave_to_provider(doubt.change, money):
                     return repeat
         return await self._take(order_id, name, rule)
@@ -127,13 +129,23 @@ class PaymentService:
 
         await self.refunds.change(payment.id, rule)
 
-    async def assign(self, payment_id: str, order_id: str) -> Receipt:
+    async def assign(self, payment_id: str, order_id: str, dry_run: bool = False) -> Receipt:
         """Treat unmatched money, or money that is all due back, as reported now for an order."""
+
+        def stop(change: Change) -> Change:
+            raise _Stopped(change)
+
+        try:
+            return await self._assign(payment_id, order_id, stop if dry_run else lambda it: it)
+        except _Stopped as stopped:
+            return _receipt(stopped.change, "payment.recorded")
+
+    async def _assign(self, payment_id: str, order_id: str, then: Rule) -> Receipt:
         payment = await self.refunds.find_payment(payment_id)
         if payment.outcome == "dismissed":
             raise _dismissed(payment_id)
         if payment.order_id not in (None, order_id):
-            return await self._move(payment, payment.order_id or "", order_id)
+            return await self._move(payment, payment.order_id or "", order_id, then)
 
         def rule(change: Change) -> Change:
             known = change.known_payment or payment
@@ -145,7 +157,8 @@ class PaymentService:
             checkout = attempts.find_open(change, known.provider, known.checkout or known.reference)
             return attempts.finish(payments.adopt(change, known, checkout), checkout, "paid")
 
-        return await self._take(order_id, Name(payment.provider, payment.reference), rule)
+        name = Name(payment.provider, payment.reference)
+        return await self._take(order_id, name, lambda change: then(rule(change)))
 
     async def accept(self, payment_id: str, note: str | None) -> Receipt:
         payment = await self.refunds.find_payment(payment_id)
@@ -165,21 +178,19 @@ class PaymentService:
 
         return _receipt(await self._ledger.transact(order_id, decide), "order.paid")
 
-    async def dismiss(self, payment_id: str, note: str | None) -> Payment:
-        """Mark unmatched money as none of ours."""
-        if await unmatched.dismiss_if_unmatched(self._ledger.database, payment_id, note):
+    async def dismiss(self, payment_id: str, note: str | None) -> tuple[Payment, bool]:
+        """Mark unmatched money as none of ours. Say whether this call did."""
+        if is_new := await unmatched.dismiss_if_unmatched(self._ledger.database, payment_id, note):
             self._ledger.events_written.wake()
         if (payment := await self.refunds.find_payment(payment_id)).outcome != "dismissed":
             detail = f"Payment {payment_id} belongs to order {payment.order_id}."
             raise Refused("payment_conflict", detail)
         await self._stop_holding(payment)
-        return payment
+        return payment, is_new
 
     async def _take(self, order_id: str, name: Name, rule: Rule) -> Receipt:
         try:
             change = await self._ledger.apply(order_id, rule, name)
-        except _MayBeARepeat:
-            raise
         except Refused as refusal:
             if refusal.code == "payment_conflict" and (
                 moved := await self._if_moved(order_id, name)
@@ -221,14 +232,14 @@ class PaymentService:
             async with self._ledger.database.single_write() as session:
                 await count_incidents(session, "callbacks_refused", detail)
 
-    async def _move(self, payment: Payment, source: str, target: str) -> Receipt:
+    async def _move(self, payment: Payment, source: str, target: str, then: Rule) -> Receipt:
         async def decide(session: Session, starts: Sequence[Change]) -> list[Change]:
             account = await accounts.lock(session, payment.id)
             if account is None or account.payment.order_id != source:
                 raise Refused("payment_conflict", f"Payment {payment.id} has just been moved.")
             left = payments.move_out(with_account(starts[0], account), account.payment, target)
             refunds = left.account(account.payment).refunds
-            return [left, payments.move_in(starts[1], account.payment, refunds)]
+            return [left, then(payments.move_in(starts[1], account.payment, refunds))]
 
         changes = await self._ledger.transact_many([source, target], decide)
         return _receipt(changes[1], "payment.recorded")

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from app.db.base import Session
+from app.kit.actor import acting_as
 from app.orders.errors import Invalid
 from app.orders.ledger import Ledger
 from app.orders.models import Answer, Attempt, Change, Name, Notice
@@ -29,6 +30,10 @@ class ProviderNews:
 
     async def take_notice(self, notice: Notice) -> None:
         """Act on a callback. It finds its order by the attempt, and then by the order's id."""
+        with acting_as(notice.provider):
+            await self._take_notice(notice)
+
+    async def _take_notice(self, notice: Notice) -> None:
         answer = notice.answer
         if isinstance(answer, Money):
             await self._learn_names(answer)

@@ -15,6 +15,7 @@ from app.db.base import Row
 from app.db.chain import Chain
 from app.db.sql import Sql
 from app.kit import metrics
+from app.kit.actor import acting_as
 from app.kit.errors import Outage
 from app.kit.times import HOUR, MINUTE, SECOND
 from app.orders.ledger import Ledger
@@ -119,8 +120,12 @@ class RefundCalls(Queue[str, RefundNews]):
         return [row[0] for row in rows]
 
     async def call(self, party: str, items: Sequence[str]) -> list[RefundNews]:
+        with acting_as(party):
+            return await self._call(party, items[0])
+
+    async def _call(self, party: str, refund_id: str) -> list[RefundNews]:
         route = self._routes[party]
-        if (found := await self._if_on_its_way(items[0])) is None:
+        if (found := await self._if_on_its_way(refund_id)) is None:
             return [RefundNews()]
         refund, order = found
         try:

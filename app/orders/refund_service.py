@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from app.db.base import Collision, Session, despite_collisions
 from app.db.incidents import count_incidents
+from app.kit.actor import current_actor
 from app.orders.errors import Invalid, Refused, payment_not_found
 from app.orders.ledger import Ledger, with_account
 from app.orders.models import Change, Name
@@ -142,7 +143,8 @@ class RefundService:
                 before = await accounts.lock(session, payment_id)
                 if before is None or _holder(before.payment) != _holder(payment):
                     raise Collision("the payment has gone to another order")
-                changed.append(Changed(before, rule(before, now)))
+                after = refunds.signed(before, rule(before, now), current_actor())
+                changed.append(Changed(before, after))
                 return changed[-1]
 
             async def with_order(session: Session, start: Change) -> Change:

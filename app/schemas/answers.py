@@ -109,6 +109,7 @@ class Refund(Answer):
     failed_at: datetime | None = None
     failure: str | None = Field(None, description="Why it last failed, until it is sent again.")
     moved_to: str | None = Field(None, description="The order that its payment was assigned to.")
+    closed_by: str | None = Field(None, description="The actor that settled or kept it.")
     payment: Annotated[Payment | None, NOT_IN_RECORD] = Field(
         None, description="Only in a list with `expand=payment`."
     )
@@ -147,7 +148,7 @@ class Delivery(Answer):
     receiver_id: Annotated[str, From("delivery.receiver_id")]
     url: Annotated[str, From("delivery.url")] = Field(
         description="The receiver, without its user, password and query. "
-        "A read key does not see its path either."
+        "Only an admin sees its path."
     )
     event_id: Annotated[str, From("event.id")]
     event_type: Annotated[str, From("event.type")]
@@ -167,6 +168,7 @@ class Receiver(Answer):
     waiting: int
     failed: int
     last_error: str | None
+    configured: bool = Field(description="If not, nothing will send its backlog.")
 
 
 class Receivers(Answer):
@@ -197,6 +199,9 @@ class Event(Answer):
     id: str = Field(description="The same in the feed and in every webhook try.")
     type: str = one_of(EventType, "Ignore those that you don't know.")
     timestamp: Annotated[datetime, From("written_at")]
+    actor: str | None = Field(
+        description="The key's name, the provider or the loop that caused it. Null before 0.3.0."
+    )
     data: Annotated[EventData, From()]
 
 
@@ -316,12 +321,31 @@ class Pause(Answer):
     paused: bool
     expires_at: datetime | None = Field(description="When it ends by itself.")
     note: str | None
+    version: int = Field(description="Goes up by one with each pause that is started.")
 
     @classmethod
     def during(cls, period: Period) -> View:
-        if period.is_on:
-            return cls.of(paused=True, expires_at=period.ends_at, note=period.note)
-        return cls.of(paused=False, expires_at=None, note=None)
+        ends_at, note = (period.ends_at, period.note) if period.is_on else (None, None)
+        return cls.of(paused=period.is_on, expires_at=ends_at, note=note, version=period.number)
+
+
+class Act(Answer):
+    timestamp: Annotated[datetime, From("done_at")]
+    actor: str
+    action: str = Field(description="Such as `order.cancel`, `refund.settle` or `pause.start`.")
+    order_id: str | None
+    subject: str | None = Field(description="The payment, refund, receiver or key, if any.")
+    amount: Long | None
+    currency: str | None
+    count: int | None = Field(description="How many orders or webhooks it was done to.")
+    until: Annotated[datetime | None, From("ends_at")] = Field(
+        description="The new deadline, or the end of the pause."
+    )
+
+
+class ActivityPage(Answer):
+    data: list[Act]
+    next_cursor: str | None = Field(description="Send it as `after`. Null on the last page.")
 
 
 class Health(Answer):

@@ -55,14 +55,9 @@ class _Filters(Strict):
     since: Time | None = Field(None, description="Only those created at this time or later.")
     until: Time | None = Field(None, description="Only those created before this time.")
 
-    def _filters(
-        self,
-        *names: str,
-        flagged: bool | None = None,
-        overdue: bool | None = None,
-    ) -> Filters:
+    def _filters(self, *names: str, ended: tuple[int | None, int | None] = (None, None)) -> Filters:
         equal = {name: getattr(self, name) for name in names}
-        return Filters(equal, self.since, self.until, flagged, overdue, self.newest_first)
+        return Filters(equal, self.since, self.until, None, None, self.newest_first, *ended)
 
 
 class OrderFilters(_Filters):
@@ -73,19 +68,28 @@ class OrderFilters(_Filters):
     )
     flagged: bool | None = Field(None, description="Has `unconfirmed` or `attempts_unverified`.")
     held_by: HeldBy | None = Field(None, description="Past the deadline, and held for this reason.")
+    ended_since: Time | None = Field(None, description="Only those paid or cancelled from then on.")
+    ended_until: Time | None = Field(None, description="Only those paid or cancelled before then.")
+    id_prefix: fields.OrderId | None = Field(None, description="They then come in order of id.")
 
     def filters(self) -> Filters:
         names = ("status", "cancel_reason", "held_by")
-        return self._filters(*names, flagged=self.flagged, overdue=self.overdue)
+        filters = self._filters(*names, ended=(self.ended_since, self.ended_until))
+        return replace(
+            filters, flagged=self.flagged, overdue=self.overdue, id_prefix=self.id_prefix
+        )
 
 
 class PaymentFilters(_Filters):
     order_id: fields.OrderId | None = None
     outcome: Outcome | None = None
     provider: fields.Provider | None = None
+    paid_since: Time | None = Field(None, description="Only those that were made from then on.")
+    paid_until: Time | None = Field(None, description="Only those that were made before then.")
 
     def filters(self) -> Filters:
-        return self._filters("order_id", "outcome", "provider")
+        made = (self.paid_since, self.paid_until)
+        return self._filters("order_id", "outcome", "provider", ended=made)
 
 
 class RefundFilters(_Filters):
@@ -96,8 +100,16 @@ class RefundFilters(_Filters):
     closed_until: Time | None = Field(None, description="Only those settled or kept before then.")
 
     def filters(self) -> Filters:
-        filters = self._filters("order_id", "status", "provider")
-        return replace(filters, closed_since=self.closed_since, closed_until=self.closed_until)
+        closed = (self.closed_since, self.closed_until)
+        return self._filters("order_id", "status", "provider", ended=closed)
+
+
+class ActivityFilters(_Filters):
+    actor: fields.Reference | None = None
+    order_id: fields.OrderId | None = None
+
+    def filters(self) -> Filters:
+        return self._filters("actor", "order_id")
 
 
 class Expansion(Strict):

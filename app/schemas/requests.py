@@ -219,7 +219,13 @@ class Extension(_Timed):
     model_config = example(expires_in="30m")
 
 
-class NewPause(_Timed):
+class PauseVersion(Strict):
+    version: int | None = Field(
+        None, ge=0, le=2**31 - 1, description="Refuse if another pause is on than the one you read."
+    )
+
+
+class NewPause(_Timed, PauseVersion):
     model_config = example(expires_in="5s", note="The payment provider is down")
 
     note: fields.Note | None = Field(None, description="Shown with the `paused` warning.")
@@ -309,6 +315,7 @@ class Assignment(Strict):
     model_config = example(order_id="order-1003")
 
     order_id: fields.OrderId
+    dry_run: bool = Field(False, strict=True, description="Only answer what would happen.")
 
 
 class Discard(Strict):

@@ -12,6 +12,7 @@ class StatsWarning(Answer):
     code: str
     severity: Literal["critical", "warning"]
     message: str
+    cause: str = Field(description="The start of the message, without the remedy.")
 
 
 class Percentiles(Answer):
@@ -59,6 +60,7 @@ class Stats(Answer):
     orders_overdue: Annotated[int, From("overdue.orders")] = Field(
         description="Over 1 s past their deadline, and not held."
     )
+    orders_past_deadline: int = Field(description="Pending past their deadline, held or not.")
     oldest_overdue_ms: Annotated[Long, From("overdue.oldest_ms")]
     orders_failing: Annotated[int, From("failing_orders")]
     orders_awaiting_confirm: Annotated[int, From("timeouts.for_shop.orders")] = Field(
@@ -72,6 +74,9 @@ class Stats(Answer):
     oldest_refund_ms: Long
     payments_unmatched: Annotated[int, From("unmatched_payments")] = Field(
         description="Money that was reported for no known order."
+    )
+    webhooks_waiting: Annotated[int, From("webhooks.waiting")] = Field(
+        description="Not yet accepted, and still to be tried. It includes those that are retrying."
     )
     webhooks_retrying: Annotated[int, From("webhooks.retrying")]
     webhooks_failed: Annotated[int, From("webhooks.failed")]

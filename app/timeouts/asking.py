@@ -7,6 +7,7 @@ from typing import Generic
 
 from msgspec.structs import replace
 
+from app.kit.actor import acting_as
 from app.orders.ledger import Ledger, Rule
 from app.orders.models import Cause, Heard, Said
 from app.orders.store.overdue import STORED_COLUMNS
@@ -35,6 +36,9 @@ class Asking(Queue[T, A], Generic[T, A]):
     def order_id(self, item: T) -> str: ...
 
     @abstractmethod
+    def actor(self, item: T) -> str: ...
+
+    @abstractmethod
     async def finish_plainest(self, results: Sequence[Result[T, A]]) -> Collection[str]:
         """Return the ids of the orders that need no more."""
 
@@ -51,7 +55,8 @@ class Asking(Queue[T, A], Generic[T, A]):
     async def _take_or_list(self, result: Result[T, A]) -> bool:
         """An order that can't be written is listed as failing, and its party is not blamed."""
         try:
-            return await self.take(result)
+            with acting_as(self.actor(result.job.item)):
+                return await self.take(result)
         except Exception as error:
             if is_outage(error):
                 return False

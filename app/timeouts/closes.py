@@ -110,6 +110,9 @@ class Closes(Asking[Checkout, Reply]):
     def order_id(self, item: Checkout) -> str:
         return item.order.id
 
+    def actor(self, item: Checkout) -> str:
+        return item.attempt.provider
+
     def pace(self, party: str) -> Pace | None:
         route = self._route(party)
         return route.pace if route else None

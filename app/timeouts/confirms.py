@@ -9,7 +9,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from app.db.base import Row
-from app.kit import metrics
+from app.kit import actor, metrics
 from app.orders.errors import Invalid, Refused
 from app.orders.ledger import Ledger
 from app.orders.models import Order, Verdict
@@ -64,6 +64,9 @@ class Confirms(Asking[Order, Reply]):
 
     def order_id(self, item: Order) -> str:
         return item.id
+
+    def actor(self, item: Order) -> str:
+        return actor.CONFIRM_HOOK
 
     async def items(self, rows: Sequence[Row], *related: Sequence[Row]) -> list[Order | None]:
         """Only an order that is still due is `held_by` the hook, and so is asked about."""

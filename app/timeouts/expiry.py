@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from app.db.base import despite_collisions
 from app.kit import metrics
+from app.kit.actor import TIMER, acting_as
 from app.orders.ledger import Ledger
 from app.orders.models import Cause, is_reminder
 from app.orders.reminder_service import ReminderService
@@ -51,10 +52,11 @@ class Expiry:
         _BATCH_SIZE.observe(len(ids))
         reminders = [id_ for id_ in ids if is_reminder(id_)]
         orders = [id_ for id_ in ids if not is_reminder(id_)] if reminders else ids
-        if orders and (rest := await self._take_plainest(orders, by, checked)):
-            await self._take_others(rest, by, checked)
-        if reminders:
-            await self._fire(reminders, checked)
+        with acting_as(TIMER):  # also in a sweep that someone has asked for
+            if orders and (rest := await self._take_plainest(orders, by, checked)):
+                await self._take_others(rest, by, checked)
+            if reminders:
+                await self._fire(reminders, checked)
         return checked
 
     async def _take_plainest(

@@ -10,6 +10,7 @@ from app.db.chain import Chain
 from app.db.connect import RULES
 from app.events.models import Event
 from app.events.webhooks.dispatcher import QUEUE_TOLD, Dispatcher
+from app.kit.actor import TIMER
 from app.orders.ledger import Ledger
 from app.orders.models import Cause, Order
 from app.orders.store import journal
@@ -146,8 +147,9 @@ class Finisher:
             values |= {"receivers": [{"id": id_} for id_ in ready], "queued_for": " ".join(ready)}
             late, written, told, queued = await database.write_chain(statement.posting, **values)
             orders = {row[0]: Order(*row) for row in written}
+            at = {seq: order.cancelled_at or 0 for seq, order in orders.items()}
             events = (
-                Event(0, batch, n, "order.cancelled", orders[seq].cancelled_at or 0, orders[seq])
+                Event(0, batch, n, "order.cancelled", at[seq], orders[seq], actor=TIMER)
                 for batch, n, seq in told
             )
             dispatcher.post(queued, {(each.batch_id, each.n): each for each in events})

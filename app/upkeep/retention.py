@@ -17,6 +17,7 @@ from app.events.webhooks.receivers import circuit_name
 from app.kit.loops import Every, Loop
 from app.orders.store import pruning
 from app.outbound.circuit import close_circuit
+from app.people import activity
 
 log = structlog.get_logger()
 
@@ -71,6 +72,8 @@ class Pruner(Loop):
         cutoff = await self._database.now() - self._keep_ms
         if not self._after:
             await self._forget_lapsed_receivers(cutoff)
+        if not self._after and await activity.forget(self._database, cutoff, BATCH) == BATCH:
+            return True
         if await self._move_feed_start(cutoff):
             return True
         if await self._prune_orders(cutoff):

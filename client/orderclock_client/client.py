@@ -41,6 +41,7 @@ class _Client(Generic[Mode]):
         self.reports = routes.Reports(sender)
         self.exports = routes.Exports(sender)
         self.pause = routes.Pause(sender)
+        self.activity = routes.Activity(sender)
         self.sweeps = routes.Sweeps(sender)
 
     def _make_sender(self, options: dict[str, Any], *limits: Any) -> Mode:

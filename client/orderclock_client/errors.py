@@ -67,6 +67,10 @@ class ReadOnlyKey(ApiError, code="read_only_key"):
     """The key may not do this."""
 
 
+class Forbidden(ApiError, code="forbidden"):
+    """The key's role may not do this."""
+
+
 class NotFound(ApiError, code="not_found"):
     """There is no such route. Check the URL."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, timedelta
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypedDict
 from uuid import UUID
 
 Id = str | int | UUID
@@ -83,6 +83,7 @@ class AttemptClosing(TypedDict, total=False):
 
 class Assignment(TypedDict):
     order_id: Id
+    dry_run: NotRequired[bool]
 
 
 class Settlement(Note, total=False):
@@ -95,7 +96,11 @@ class Release(Note, total=False):
     provider: str | None
 
 
-class NewPause(Deadline, Note):
+class PauseVersion(TypedDict, total=False):
+    version: int | None
+
+
+class NewPause(Deadline, Note, PauseVersion):
     pass
 
 
@@ -139,12 +144,17 @@ class OrderExport(_Period, total=False):
     overdue: bool | None
     flagged: bool | None
     held_by: str | None
+    ended_since: Time | None
+    ended_until: Time | None
+    id_prefix: str | None
 
 
 class PaymentExport(_Period, total=False):
     order_id: Id | None
     outcome: str | None
     provider: str | None
+    paid_since: Time | None
+    paid_until: Time | None
 
 
 class RefundExport(_Period, total=False):
@@ -165,6 +175,11 @@ class PaymentFilter(PaymentExport, Paging):
 
 class RefundFilter(RefundExport, Paging, total=False):
     expand: Literal["payment"] | None
+
+
+class ActivityFilter(_Period, Paging, total=False):
+    actor: str | None
+    order_id: Id | None
 
 
 class Search(TypedDict):

@@ -97,6 +97,7 @@ class Refund(Result, frozen=True):
     failed_at: datetime | None = None
     failure: str | None = None
     moved_to: str | None = None
+    closed_by: str | None = None
 
 
 class Attempt(Result, frozen=True):
@@ -137,6 +138,7 @@ class Event(Result, frozen=True):
     type: str
     timestamp: datetime
     data: EventData
+    actor: str | None = None  # the key's name, the provider or the loop that caused it
 
 
 class EventPage(Result, frozen=True):
@@ -180,6 +182,7 @@ class Receiver(Result, frozen=True):
     waiting: int
     failed: int
     last_error: str | None
+    configured: bool = True
 
 
 class Replayed(Result, frozen=True):
@@ -227,6 +230,19 @@ class Pause(Result, frozen=True):
     paused: bool
     expires_at: datetime | None
     note: str | None
+    version: int = 0
+
+
+class Act(Result, frozen=True):
+    timestamp: datetime
+    actor: str
+    action: str
+    order_id: str | None
+    subject: str | None
+    amount: int | None
+    currency: str | None
+    count: int | None
+    until: datetime | None
 
 
 class Sweep(Result, frozen=True):

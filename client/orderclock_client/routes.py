@@ -298,7 +298,7 @@ class Pause(Routes[Mode]):
     @route
     def start(self, **pause: Unpack[fields.NewPause]) -> Call[results.Pause]:
         """Hold every timeout, for 24 hours at most."""
-        fixed = pause.get("expires_in") is None
+        fixed = pause.get("expires_in") is None and pause.get("version") is None
         return Call(results.Pause, "POST /v1/pause", body=pause, repeatable=fixed)
 
     @route
@@ -306,8 +306,15 @@ class Pause(Routes[Mode]):
         return Call(results.Pause, "GET /v1/pause")
 
     @route
-    def end(self) -> Call[results.Pause]:
-        return Call(results.Pause, "DELETE /v1/pause")
+    def end(self, **which: Unpack[fields.PauseVersion]) -> Call[results.Pause]:
+        return Call(results.Pause, "DELETE /v1/pause", query=which)
+
+
+class Activity(Routes[Mode]):
+    @route
+    def list(self, **query: Unpack[fields.ActivityFilter]) -> EveryItem[results.Act]:
+        """What people did."""
+        return EveryItem(Call(Page[results.Act], "GET /v1/activity", query=query))
 
 
 class Sweeps(Routes[Mode]):

@@ -1,11 +1,12 @@
 # Thresholds are those of the dashboard's warnings, in app/monitoring/warnings.py.
-# Every API reports the same facts from SQL, so `max` and `min` make one alert of them.
+# Every API reports the same facts from SQL, so `max` and `min` make one alert of them
+# for each installation.
 groups:
   - name: orderclock-orders
     rules:
       # The wait lets the sweeper, or another worker, take over from one that died.
       - alert: OrderclockMissedDeadline
-        expr: max(orderclock_orders_overdue) > 0
+        expr: max by (installation) (orderclock_orders_overdue) > 0
         for: 10s
         labels: {severity: critical}
         annotations:
@@ -14,7 +15,7 @@ groups:
 
       # On a full disk, workers run but cannot say so.
       - alert: OrderclockNoWorkers
-        expr: max(orderclock_workers_live) == 0 unless max(orderclock_warning{code="disk_full"}) == 1
+        expr: max by (installation) (orderclock_workers_live) == 0 unless max by (installation) (orderclock_warning{code="disk_full"}) == 1
         for: 15s
         labels: {severity: critical}
         annotations:
@@ -22,7 +23,7 @@ groups:
           runbook: docs/runbook.md#orderclocknoworkers
 
       - alert: OrderclockOrdersFailing
-        expr: max(orderclock_orders_failing) > 0
+        expr: max by (installation) (orderclock_orders_failing) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -30,21 +31,21 @@ groups:
           runbook: docs/runbook.md#orderclockordersfailing
 
       - alert: OrderclockTimersLost
-        expr: sum(increase(orderclock_orders_rescued_total[10m])) > 0
+        expr: sum by (installation) (increase(orderclock_orders_rescued_total[10m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Timers were lost, and the sweeper ended their orders late.
           runbook: docs/runbook.md#orderclocktimerslost
 
       - alert: OrderclockNightlyFailed
-        expr: min by (task) (orderclock_nightly_ok) == 0
+        expr: min by (installation, task) (orderclock_nightly_ok) == 0
         labels: {severity: critical}
         annotations:
           summary: The nightly {{ $labels.task }} found a problem.
           runbook: docs/runbook.md#orderclocknightlyfailed
 
       - alert: OrderclockNightlyMissed
-        expr: min by (task) (orderclock_nightly_age_seconds) > 26 * 3600
+        expr: min by (installation, task) (orderclock_nightly_age_seconds) > 26 * 3600
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -52,35 +53,35 @@ groups:
           runbook: docs/runbook.md#orderclocknightlymissed
 
       - alert: OrderclockWebhooksStuck
-        expr: max(orderclock_oldest_undelivered_event_age_seconds) > 5 * 60
+        expr: max by (installation) (orderclock_oldest_undelivered_event_age_seconds) > 5 * 60
         labels: {severity: warning}
         annotations:
           summary: An event has been undelivered for {{ $value | humanizeDuration }}.
           runbook: docs/runbook.md#orderclockwebhooksstuck
 
       - alert: OrderclockWebhooksFailed
-        expr: max(orderclock_webhook_queue_depth{status="failed"}) > 0
+        expr: max by (installation) (orderclock_webhook_queue_depth{status="failed"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} webhooks are out of retries."
           runbook: docs/runbook.md#orderclockwebhooksfailed
 
       - alert: OrderclockRefundsFailed
-        expr: max(orderclock_warning{code="refunds_failed"}) == 1
+        expr: max by (installation) (orderclock_warning{code="refunds_failed"}) == 1
         labels: {severity: warning}
         annotations:
           summary: A refund has failed, and is due again.
           runbook: docs/runbook.md#orderclockrefundsfailed
 
       - alert: OrderclockRefundsStuck
-        expr: max(orderclock_warning{code="refunds_stuck"}) == 1
+        expr: max by (installation) (orderclock_warning{code="refunds_stuck"}) == 1
         labels: {severity: warning}
         annotations:
           summary: Refunds that were sent are not getting through.
           runbook: docs/runbook.md#orderclockrefundsstuck
 
       - alert: OrderclockRefundsAgeing
-        expr: max(orderclock_oldest_unsettled_refund_age_seconds) > 24 * 3600
+        expr: max by (installation) (orderclock_oldest_unsettled_refund_age_seconds) > 24 * 3600
         labels: {severity: warning}
         annotations:
           summary: A buyer has been owed a refund for {{ $value | humanizeDuration }}.
@@ -109,8 +110,11 @@ groups:
       # Each worker has one sweeper. A worker that discovery never finds has no `up` to be zero.
       - alert: OrderclockWorkersUnscraped
         expr: >-
-          max(orderclock_workers_live)
-          > (count(orderclock_loop_last_pass_timestamp_seconds{loop="sweeper"}) or vector(0))
+          max by (installation) (orderclock_workers_live)
+          > (
+            count by (installation) (orderclock_loop_last_pass_timestamp_seconds{loop="sweeper"})
+            or 0 * max by (installation) (orderclock_workers_live)
+          )
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -126,7 +130,7 @@ groups:
           runbook: docs/runbook.md#orderclockprocessdown
 
       - alert: OrderclockRedisAway
-        expr: min(orderclock_timer_up) == 0
+        expr: min by (installation) (orderclock_timer_up) == 0
         for: 30s
         labels: {severity: warning}
         annotations:
@@ -148,7 +152,7 @@ groups:
   - name: orderclock-warnings
     rules:
       - alert: OrderclockPaused
-        expr: max(orderclock_warning{code="paused"}) == 1
+        expr: max by (installation) (orderclock_warning{code="paused"}) == 1
         labels: {severity: warning}
         annotations:
           summary: Timeouts are paused, so unpaid orders keep their stock.
@@ -156,7 +160,7 @@ groups:
 
       # The warning has already waited out the grace, and leaves out payments that are on their way.
       - alert: OrderclockOrdersHeld
-        expr: max(orderclock_warning{code="orders_held"}) == 1
+        expr: max by (installation) (orderclock_warning{code="orders_held"}) == 1
         for: 30s
         labels: {severity: warning}
         annotations:
@@ -164,7 +168,7 @@ groups:
           runbook: docs/runbook.md#orderclockordersheld
 
       - alert: OrderclockConfirmFailing
-        expr: max(orderclock_warning{code="confirm_failing"}) == 1
+        expr: max by (installation) (orderclock_warning{code="confirm_failing"}) == 1
         for: 30s
         labels: {severity: critical}
         annotations:
@@ -172,14 +176,14 @@ groups:
           runbook: docs/runbook.md#orderclockconfirmfailing
 
       - alert: OrderclockReceiverDown
-        expr: max(orderclock_warning{code="receiver_down"}) == 1
+        expr: max by (installation) (orderclock_warning{code="receiver_down"}) == 1
         labels: {severity: warning}
         annotations:
           summary: A receiver is taking no events.
           runbook: docs/runbook.md#orderclockreceiverdown
 
       - alert: OrderclockProviderFailing
-        expr: max(orderclock_warning{code="provider_failing"}) == 1
+        expr: max by (installation) (orderclock_warning{code="provider_failing"}) == 1
         for: 30s
         labels: {severity: warning}
         annotations:
@@ -187,35 +191,35 @@ groups:
           runbook: docs/runbook.md#orderclockproviderfailing
 
       - alert: OrderclockCallbacksRefused
-        expr: max(orderclock_warning{code="callbacks_refused"}) == 1
+        expr: max by (installation) (orderclock_warning{code="callbacks_refused"}) == 1
         labels: {severity: warning}
         annotations:
           summary: Callbacks from a payment provider were refused in the last 15 minutes.
           runbook: docs/runbook.md#orderclockcallbacksrefused
 
       - alert: OrderclockPaymentsUnmatched
-        expr: max(orderclock_warning{code="payments_unmatched"}) == 1
+        expr: max by (installation) (orderclock_warning{code="payments_unmatched"}) == 1
         labels: {severity: warning}
         annotations:
           summary: A provider has taken money that belongs to no known order.
           runbook: docs/runbook.md#orderclockpaymentsunmatched
 
       - alert: OrderclockCancelledUnverified
-        expr: max(orderclock_warning{code="cancelled_unverified"}) == 1
+        expr: max by (installation) (orderclock_warning{code="cancelled_unverified"}) == 1
         labels: {severity: warning}
         annotations:
           summary: Orders that may have been paid timed out in the last 24 hours.
           runbook: docs/runbook.md#orderclockcancelledunverified
 
       - alert: OrderclockOldWorker
-        expr: max(orderclock_warning{code="old_worker"}) == 1
+        expr: max by (installation) (orderclock_warning{code="old_worker"}) == 1
         labels: {severity: critical}
         annotations:
           summary: A worker of an older release is running, and can't end an order that may have to be held.
           runbook: docs/runbook.md#orderclockoldworker
 
       - alert: OrderclockTopicUnread
-        expr: max(orderclock_warning{code="topic_unread"}) == 1
+        expr: max by (installation) (orderclock_warning{code="topic_unread"}) == 1
         for: 30s
         labels: {severity: critical}
         annotations:
@@ -223,14 +227,14 @@ groups:
           runbook: docs/runbook.md#orderclocktopicunread
 
       - alert: OrderclockClockStepped
-        expr: max(orderclock_warning{code="clock_stepped"}) == 1
+        expr: max by (installation) (orderclock_warning{code="clock_stepped"}) == 1
         labels: {severity: warning}
         annotations:
           summary: The database's clock has jumped in the last hour.
           runbook: docs/runbook.md#orderclockclockstepped
 
       - alert: OrderclockDiskFull
-        expr: max(orderclock_warning{code="disk_full"}) == 1
+        expr: max by (installation) (orderclock_warning{code="disk_full"}) == 1
         labels: {severity: critical}
         annotations:
           summary: The database's disk is full.

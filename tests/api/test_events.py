@@ -57,7 +57,7 @@ def test_every_way_of_cancelling_writes_one_event_of_one_shape(client, unattende
     by_report = ok(report(unattended, overdue(unattended)), 201)["order"]
     for api, order in [(client, by_timer), (client, by_request), (unattended, by_report)]:
         [event] = listed(api, "/v1/events", order_id=order["id"], type="order.cancelled")
-        assert event.keys() == {"id", "type", "timestamp", "data"}
+        assert event.keys() == {"id", "type", "timestamp", "actor", "data"}
         assert event["timestamp"] == order["cancelled_at"]
         assert event["data"] == {"order": stored(order)}
 

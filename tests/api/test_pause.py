@@ -1,5 +1,7 @@
 """The pause and late registrations, over HTTP."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from tests.support.calls import (
@@ -16,7 +18,7 @@ from tests.support.calls import (
 )
 from tests.support.processes import READ_KEY
 
-NOT_PAUSED = {"paused": False, "expires_at": None, "note": None}
+NOT_PAUSED = {"paused": False, "expires_at": None, "note": None, "version": ANY}
 
 
 @pytest.fixture

@@ -118,6 +118,7 @@ async def test_the_report_and_its_export_go_by_the_day_that_the_money_moved(oc):
     assert file.startswith(codecs.BOM_UTF8)
     assert list(csv.DictReader(file.decode("utf-8-sig").splitlines())) == [
         {k: str(v) for k, v in rows[1].items()}
+        | {"received_decimal": "10.00", "refunded_decimal": "0.00", "net_decimal": "10.00"}
     ]
     assert len(await refunds(oc, closed_since=refund["settled_at"], provider="bank")) == 1
     assert await refunds(oc, closed_until=refund["settled_at"]) == []

@@ -126,3 +126,7 @@ def payments(client, order):
 
 def refunds(client, order, **query):
     return [r for r in listed(client, "/v1/refunds", **query) if r["order_id"] == order["id"]]
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}

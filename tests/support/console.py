@@ -20,6 +20,8 @@ from tests.support.calls import (
 from tests.support.servers import find_program
 from tests.support.waiting import wait_for
 
+NAME = "Brand A, staging"
+FOR_PROGRAMS = r"/v1/|minor unit|\b(expires_at|held_by|order_id|attempts_unverified)\b"
 MARKUP = '</script><img src=x onerror="document.title=1"> <b>bold</b> & more'
 
 

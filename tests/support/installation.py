@@ -40,6 +40,7 @@ class Installation:
         service = await enter(open_service(given, wrap=wrap, clock=self.clock))
         await service.announce_parties(is_worker=role != "api")
         loops = service.api_loops() if role == "api" else service.worker_loops()
+        loops += [] if role == "worker" else [service.keyring]
         parties = [*service.parties, *(each.id for each in service.receivers)]
         lateness = {"lateness": metrics.lateness.unreported}
         heartbeat = Heartbeat(service.database, role, lateness, parties=parties)

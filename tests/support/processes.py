@@ -130,6 +130,11 @@ class Deployment:
         """In this process, which spares a start."""
         migrate_now(self.database_url)
 
+    def key(self, name, role):
+        made = self.run("keys", "create", name, "--role", role)
+        assert made.returncode == 0, made.stderr
+        return made.stdout.split()[-1]
+
     def serve(self, **settings):
         return self._start("serve", 1, settings)[0]
 

@@ -8,7 +8,7 @@ import pytest
 from app.kit import metrics
 from app.orders.models import Deadline
 from app.orders.money import Money
-from app.orders.pause import pause, resume
+from app.orders.pause import pause, read_pause, resume
 from app.orders.store.overdue import count_overdue
 from app.timeouts.finish import BARE
 from app.upkeep.audit import audit
@@ -61,7 +61,8 @@ async def test_lateness_counts_from_the_end_of_the_pause(service):
     await service.payment_service.report("part-paid", Money("bank", "txn", 1, "USD"))
     await execute(service, "UPDATE orders SET expires_at = 1, created_at = 0, check_at = 1")
     await pause(service.database, Deadline(HOUR), None)
-    ended_at = (await resume(service.database)).ends_at
+    await resume(service.database)
+    ended_at = (await read_pause(service.database)).ends_at
     late = (await service.expiry.check(["plain", "part-paid"], by="sweeper")).cancelled
     orders = await ended(service, *late)
     assert late == {order.id: order.cancelled_at - ended_at for order in orders}

@@ -3,9 +3,8 @@
 from decimal import Decimal
 
 from babel.numbers import format_currency, get_currency_symbol
-from iso4217 import Currency
 
-_EXPONENTS = {currency.code: currency.exponent or 0 for currency in Currency}
+from app.kit.currencies import EXPONENTS
 
 
 def format_amount(minor_units: int, currency: str, language: str = "en") -> str:
@@ -14,7 +13,7 @@ def format_amount(minor_units: int, currency: str, language: str = "en") -> str:
     The decimals are ISO 4217's, which define the minor unit. CLDR's follow custom, and would show
     1500 fils (IQD 1.500) as 1,500 dinars.
     """
-    exponent = _EXPONENTS.get(currency)
+    exponent = EXPONENTS.get(currency)
     if exponent is None:  # withdrawn from the standard since the order was made
         return f"{minor_units:,} \N{MULTIPLICATION SIGN} {currency} minor unit"
     gap = "\N{NO-BREAK SPACE}" if get_currency_symbol(currency, language)[-1].isalpha() else ""

@@ -8,20 +8,25 @@ from fastapi import Response
 from app.api.problems import Problem
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FOLDER = Path(__file__).parent / "static"
 _FILES = {
-    path.name: (path.read_bytes(), _TYPES[path.suffix])
-    for path in (Path(__file__).parent / "static").iterdir()
+    path.relative_to(_FOLDER).as_posix(): (path.read_bytes(), _TYPES[path.suffix])
+    for path in sorted(_FOLDER.rglob("*"))
     if path.suffix in _TYPES
 }
 # One version for all, as a folder in the URL, so that a script's imports are versioned too.
 VERSION = hashlib.sha256(repr(sorted(_FILES.items())).encode()).hexdigest()[:12]
 
 # Pages link to this relatively, so that they work behind any path prefix.
-ROUTE = "assets/{version}/{name}"
+ROUTE = "assets/{version}/{name:path}"
 
 
 def asset_link(name: str) -> str:
-    return ROUTE.format(version=VERSION, name=name)
+    return f"assets/{VERSION}/{name}"
+
+
+def asset_names(folder: str, suffix: str) -> list[str]:
+    return [name for name in _FILES if name.startswith(folder) and name.endswith(suffix)]
 
 
 def asset_text(name: str) -> str:

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
+from app.api.call import Call
 from app.api.pages import assets
 from app.api.pages.dashboard.page import shell
 from app.api.routing import OpenRoute
@@ -12,8 +13,8 @@ router.add_api_route(f"/{assets.ROUTE}", assets.serve_asset)
 
 
 @router.api_route("", methods=["GET", "HEAD"])
-async def show_dashboard() -> Response:
-    return shell()
+async def show_dashboard(call: Call) -> Response:
+    return shell(call.service.settings.name)
 
 
 @router.get("/")

@@ -5,10 +5,11 @@ from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Path, Query, Response
 
+from app.api.access import SEE_RECEIVERS_PATHS
 from app.api.call import Call, answer
 from app.api.openapi import refuses
 from app.api.problems import Problem
-from app.api.routing import KeyedRoute, can_write
+from app.api.routing import KeyedRoute
 from app.events.webhooks import store
 from app.events.webhooks.store import DeliveryStatus
 from app.monitoring.facts import receivers_in_use
@@ -35,7 +36,7 @@ async def list_deliveries(call: Call, query: Annotated[DeliveryQuery, Query()]) 
     await call.service.sequencer.catch_up()
     found = await store.list_deliveries(call.service.database, query.status, after, query.limit + 1)
     last = int(found[-2].delivery.key, 16) if len(found) > query.limit else None
-    if not can_write(call):
+    if not call.may(SEE_RECEIVERS_PATHS):
         found = [each.without_path() for each in found]
     data = [answers.Delivery.of(each) for each in found[: query.limit]]
     return call.page("deliveries", data, last)
@@ -75,6 +76,7 @@ async def replay_failed_deliveries(
         types = next((each.types for each in call.service.receivers if each.id == to), None)
         await store.queue_gap(database, receiver_id, to, types)
         replayed = await store.replay_all(database, status, receiver_id, to)
+    call.note_act(replayed, subject=receiver_id, count=replayed)
     return answer(answers.Replayed.of(replayed=replayed))
 
 
@@ -102,6 +104,7 @@ def _either(name: str, in_body: T | None, in_query: T | None) -> T | None:
 async def discard_deliveries(call: Call, body: Discard) -> Response:
     """For a receiver that you have removed. Its events stay in the feed."""
     discarded = await store.discard(call.service.database, body.receiver_id)
+    call.note_act(discarded, subject=body.receiver_id, count=discarded)
     return answer(answers.Discarded.of(discarded=discarded))
 
 
@@ -120,4 +123,6 @@ async def replay_delivery(
     if not await store.exists(database, position, receiver_id):
         raise Problem("delivery_not_found")
     await _in_use(call, receiver_id)
-    return answer(answers.Replayed.of(replayed=await store.replay(database, position, receiver_id)))
+    replayed = await store.replay(database, position, receiver_id)
+    call.note_act(replayed, subject=receiver_id, count=replayed)
+    return answer(answers.Replayed.of(replayed=replayed))

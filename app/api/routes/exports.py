@@ -20,7 +20,7 @@ from app.orders.store import listing, lookups
 from app.orders.store.listing import Filters, Listing
 from app.schemas import answers
 from app.schemas.base import View
-from app.schemas.csv_lines import cells, csv_lines
+from app.schemas.csv_lines import cells, csv_lines, with_decimals
 from app.schemas.queries import MoneyQuery, OrderFilters, PaymentFilters, RefundFilters
 from app.schemas.reports import MoneyMoved
 
@@ -41,7 +41,7 @@ _LONG_NUMBER = re.compile(r"0\d+|\d{12,}|\d+[Ee]\d+")  # a spreadsheet would rou
 
 @router.get("/orders.csv", summary="Download orders", **_AS_CSV)
 async def export_orders(call: Call, query: Annotated[OrderFilters, Query()]) -> Response:
-    """The list of orders, with the same filters. Amounts are in minor units."""
+    """The list of orders, with the same filters."""
 
     async def views(_: Session, orders: Sequence[Order]) -> Iterator[View]:
         return map(answers.OrderState.of, orders)
@@ -75,15 +75,15 @@ async def export_refunds(call: Call, query: Annotated[RefundFilters, Query()]) -
         )
 
     own = [name for name in answers.Refund.model_fields if name != "payment"]
-    at = own.index("sent_at")  # a released column keeps its place
+    at = own.index("sent_at")
     columns = [*own[:at], "provider", "payment_reference", *own[at:]]
     return await _download(call, listing.refunds, query.filters(), columns, views)
 
 
 @router.get("/money.csv", summary="Download the money report", **_AS_CSV)
 async def export_money(call: Call, query: Annotated[MoneyQuery, Query()]) -> Response:
-    """The money report, with the same filters. Amounts are in minor units."""
-    columns = [*MoneyMoved.model_fields]
+    """The money report, with the same filters."""
+    columns = with_decimals(MoneyMoved.model_fields)
     rows = (
         _as_text(cells(view | {"date": str(view["date"])}, columns))
         for view in await money_rows(call, query)
@@ -100,6 +100,7 @@ async def _download(
     views: Callable[[Session, Sequence[R]], Awaitable[Iterator[View]]],
 ) -> Response:
     """An outage before the first page is a 503. A later one makes the download fail."""
+    columns = with_decimals(columns)
 
     async def read(after: int | None) -> tuple[bytes, int | None]:
         async with call.service.database.reading() as session:

@@ -5,7 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
+from app.api.access import BULK_RELEASE
 from app.api.call import Call, answer
+from app.api.callers import require
 from app.api.routing import KeyedRoute
 from app.orders.models import HeldBy
 from app.orders.store import listing
@@ -38,7 +40,10 @@ async def create_release(call: Call, body: NewRelease) -> Response:
 
     An order that has ended or is not yet due is left as it is, and so is every one during a pause.
     """
+    if body.order_ids is None or len(set(body.order_ids)) > 1:
+        require(call.caller, BULK_RELEASE)
     ended = await release(
         call.service.ledger, body.order_ids, body.held_by, body.provider, body.note
     )
+    call.note_act(ended, order_id=ended[0] if len(ended) == 1 else None, count=len(ended))
     return answer(answers.Released.of(released=len(ended)))

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field
 
 from app.api.call import Call, answer
-from app.api.routing import KeyedRoute, OpenRoute, can_write
+from app.api.routing import KeyedRoute, OpenRoute
 from app.api.server.admission import Lane
 from app.kit.histogram import Histogram
 from app.monitoring.exposition import scrape
@@ -41,7 +41,7 @@ async def get_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Respon
     return answer(
         Stats.of(
             facts,
-            can_write=can_write(call),
+            can_write=call.caller.role != "read",
             timer="up" if timer_up else "down",
             warnings=concerns(facts, timer_up),
             nightly=[stats.NightlyRun.of(run, job=job) for job, run in facts.nightly.items()],
@@ -61,7 +61,8 @@ async def get_worker_metrics(call: Call) -> Response:
 
 
 async def _metrics(call: Call, with_facts: bool) -> Response:
-    text = await scrape(call.service.monitor, call.app.state.supervisor, with_facts)
+    name = call.service.settings.name
+    text = await scrape(call.service.monitor, call.app.state.supervisor, with_facts, name)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -69,6 +70,7 @@ def _over_time(figures: Figures) -> View:
     kinds = ("created", "paid", "cancelled")
     return {
         "orders_pending": figures.pending,
+        "orders_past_deadline": figures.past_deadline,
         "lateness_ms": _summary(figures.histograms["lateness"]),
         "request_latency_ms": _summary(figures.histograms["latency"]),
         "orders": [

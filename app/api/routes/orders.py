@@ -9,7 +9,7 @@ from app.api.openapi import refuses
 from app.api.routing import BatchRoute, IdToCancel, KeyedRoute, OrderId
 from app.orders.erase import erase
 from app.orders.errors import Invalid, order_not_found
-from app.orders.models import new_attempt, new_id
+from app.orders.models import Change, new_attempt, new_id
 from app.orders.rules import lifecycle, updates
 from app.orders.store import listing, lookups
 from app.schemas import answers
@@ -66,6 +66,7 @@ async def create_order(
     order, is_new, now = await service.creator.register(
         body.draft(order_id), bool(key), attempt=attempt
     )
+    call.note_act(is_new, order_id=order_id, amount=order.amount, currency=order.currency)
     if asked and not is_new:  # a shop that starts again may have made a new checkout
         await service.attempt_service.open(order_id, asked.provider, asked.reference, asked.amount)
         return await get_order(call, order_id)  # whose money, if it came first, has now paid it
@@ -76,6 +77,7 @@ async def create_orders(call: Call, body: NewOrders) -> Response:
     """Create up to 1,000 orders, all or none. Each needs an `id`, so it is safe to send again."""
     drafts = [order.draft(order.id) for order in body.orders]
     registered = await call.service.creator.register_all(drafts)
+    call.note_act(new := sum(each.is_new for each in registered), count=new)
     return answer(answers.Orders.of(data=[call.show(order, now) for order, _, now in registered]))
 
 
@@ -132,7 +134,7 @@ async def update_order(call: Call, id: OrderId, body: OrderUpdate) -> Response:
     """
     ledger, asked = call.service.ledger, body.update()
     change = await ledger.apply(id, lambda start: updates.update(start, asked, ledger.holds))
-    return answer(call.show(change.order, change.now))
+    return _changed(call, change)
 
 
 @router.post(
@@ -152,7 +154,7 @@ async def extend_order(call: Call, id: OrderId, body: Extension) -> Response:
     change = await ledger.apply(
         id, lambda start: lifecycle.extend(start, body.deadline(), ledger.holds)
     )
-    return answer(call.show(change.order, change.now))
+    return _changed(call, change)
 
 
 @router.post(
@@ -167,7 +169,7 @@ async def cancel_order(call: Call, id: IdToCancel, body: Cancellation | None = N
     change = await call.service.ledger.apply(
         id, lambda start: lifecycle.cancel_on_request(start, note)
     )
-    return answer(call.show(change.order, change.now))
+    return _changed(call, change)
 
 
 @router.post(
@@ -182,7 +184,7 @@ async def erase_order(call: Call, id: IdToCancel) -> Response:
     This can't be undone. Money, references and times stay.
     """
     change = await erase(call.service.ledger, id)
-    return answer(call.show(change.order, change.now))
+    return _changed(call, change)
 
 
 @router.get(
@@ -196,3 +198,11 @@ async def list_failing_orders(call: Call, query: Annotated[Paging, Query()]) -> 
     found = await call.service.schedule.failures(after, query.limit + 1)
     data = [answers.FailingOrder.of(each) for each in found[: query.limit]]
     return call.page("failing", data, found[-2].seq if len(found) > query.limit else None)
+
+
+def _changed(call: Call, change: Change) -> Response:
+    order = change.order
+    about = {"order_id": order.id, "amount": order.amount, "currency": order.currency}
+    ends_at = order.expires_at if order.status == "pending" else None
+    call.note_act(change.events, **about, ends_at=ends_at)
+    return answer(call.show(order, change.now))

@@ -1,6 +1,8 @@
 """Pausing every timeout, as during an incident."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 
 from app.api.call import Call, answer
 from app.api.openapi import refuses
@@ -8,7 +10,7 @@ from app.api.routing import KeyedRoute
 from app.api.server.admission import Lane
 from app.orders.pause import pause, read_pause, resume
 from app.schemas import answers
-from app.schemas.requests import NewPause
+from app.schemas.requests import NewPause, PauseVersion
 
 
 class _PauseRoute(KeyedRoute):
@@ -19,14 +21,20 @@ class _PauseRoute(KeyedRoute):
 router = APIRouter(prefix="/v1/pause", tags=["Pause"], route_class=_PauseRoute)
 
 
-@router.post("", summary="Pause timeouts", response_model=answers.Pause)
+@router.post(
+    "",
+    summary="Pause timeouts",
+    response_model=answers.Pause,
+    openapi_extra=refuses("version_conflict"),
+)
 async def create_pause(call: Call, body: NewPause) -> Response:
     """For 24 hours at most, in place of any pause that is on. Once answered, no order times out.
 
     Meanwhile no pending order's checkout is closed, and payments are in time. `/pay`, new attempts
     and `extend` work past the deadline.
     """
-    period = await pause(call.service.database, body.deadline(), body.note)
+    period = await pause(call.service.database, body.deadline(), body.note, body.version)
+    call.note_act(ends_at=period.ends_at)
     return answer(answers.Pause.during(period))
 
 
@@ -40,8 +48,9 @@ async def get_pause(call: Call) -> Response:
     "",
     summary="End the pause",
     response_model=answers.Pause,
-    openapi_extra=refuses("invalid_request"),
+    openapi_extra=refuses("invalid_request", "version_conflict"),
 )
-async def delete_pause(call: Call) -> Response:
+async def delete_pause(call: Call, query: Annotated[PauseVersion, Query()]) -> Response:
     """Orders that are past their deadline then time out, once their providers and you are asked."""
-    return answer(answers.Pause.during(await resume(call.service.database)))
+    call.note_act(await resume(call.service.database, query.version))
+    return await get_pause(call)

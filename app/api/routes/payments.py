@@ -90,6 +90,7 @@ async def record_payment(call: Call, body: UnmatchedPayment) -> Response:
     """As for a bank transfer that names no order. It is `unmatched` until you assign it."""
     payment, is_new = await call.service.payment_service.keep_unmatched(body.money(), body.note)
     check_repeat(payment, payment.order_id, body.money())
+    call.note_money(is_new, payment)
     return answer(answers.Payment.of(payment), 201 if is_new else 200)
 
 
@@ -133,7 +134,8 @@ async def assign_payment(call: Call, id: PaymentId, body: Assignment) -> Respons
 
     It must be unmatched, or its whole sum must be a due refund. That refund is then `kept`.
     """
-    receipt = await call.service.payment_service.assign(id, body.order_id)
+    receipt = await call.service.payment_service.assign(id, body.order_id, body.dry_run)
+    call.note_money(receipt.is_new and not body.dry_run, receipt.payment)
     return answer(answers.Receipt.of(receipt, order=call.show(receipt.order, receipt.now)))
 
 
@@ -166,10 +168,12 @@ async def accept_payment(call: Call, id: PaymentId, body: Remark | None = None) 
 )
 async def dismiss_payment(call: Call, id: PaymentId, body: Remark | None = None) -> Response:
     """Record that it is none of yours, as when another shop shares the provider's account."""
-    payment = await call.service.payment_service.dismiss(id, body.note if body else None)
+    payment, is_new = await call.service.payment_service.dismiss(id, body.note if body else None)
+    call.note_money(is_new, payment)
     return answer(answers.Payment.of(payment))
 
 
 def _receipt(call: Call, receipt: Receipt) -> Response:
+    call.note_money(receipt.is_new, receipt.payment)
     body = answers.Receipt.of(receipt, order=call.show(receipt.order, receipt.now))
     return answer(body, 201 if receipt.is_new else 200)

@@ -24,7 +24,7 @@ class _CallbackRoute(OpenRoute):
     body_limit = LARGE_BODY
     takes_raw_body = True
 
-    def admit(self, call: Call) -> None:
+    async def admit(self, call: Call) -> None:
         name = self.path.rpartition("/")[2]
         provider = call.service.providers.get(name)
         if provider is None or not provider.takes_callbacks:

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from msgspec.structs import replace
 
 from app.api.call import Call, answer
 from app.api.openapi import refuses
@@ -44,7 +45,7 @@ async def settle_refund(call: Call, id: RefundId, body: Settlement | None = None
     The answer then has the header `Idempotent-Replayed: true`, as it does for `keep`.
     """
     body = body or Settlement()
-    return _answer(*await call.service.refund_service.settle(id, body.reference, body.note))
+    return _answer(call, *await call.service.refund_service.settle(id, body.reference, body.note))
 
 
 @router.post(
@@ -55,7 +56,7 @@ async def settle_refund(call: Call, id: RefundId, body: Settlement | None = None
 )
 async def keep_refund(call: Call, id: RefundId, body: Remark | None = None) -> Response:
     """Record that you keep it, as for an order that you fulfilled after all. Its status stays."""
-    return _answer(*await call.service.refund_service.keep(id, body.note if body else None))
+    return _answer(call, *await call.service.refund_service.keep(id, body.note if body else None))
 
 
 @router.post(
@@ -71,7 +72,7 @@ async def send_refund(call: Call, id: RefundId) -> Response:
     It stays `due`, with `sent_at`, until the provider confirms. Then comes `refund.settled`, or
     else `refund.failed`.
     """
-    return _answer(*await call.service.refund_service.send(id), status=202)
+    return _answer(call, *await call.service.refund_service.send(id), status=202)
 
 
 @router.post(
@@ -90,10 +91,13 @@ async def record_refund(call: Call, id: PaymentId, body: RefundReport) -> Respon
     """For money that went back elsewhere. It settles a due refund first. The rest is a new one."""
     service = call.service.refund_service
     refund, is_new = await service.record(id, body.amount, body.currency, body.reference, body.note)
-    return _answer(refund, is_new, 201 if is_new else 200)
+    response = _answer(call, refund, is_new, 201 if is_new else 200)
+    call.note_money(is_new, replace(refund, amount=body.amount))  # it may have closed several
+    return response
 
 
-def _answer(refund: Refund, is_new: bool, status: int = 200) -> Response:
+def _answer(call: Call, refund: Refund, is_new: bool, status: int = 200) -> Response:
     """Tell a second person that it was done already, so that nobody pays it back twice."""
+    call.note_money(is_new, refund)
     headers = None if is_new else {"Idempotent-Replayed": "true"}
     return answer(answers.Refund.of(refund), status, headers)

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from msgspec import Struct
 
 from app.api.call import Call, answer
-from app.api.routing import KeyedRoute, has_key_among, is_among
+from app.api.routing import KeyedRoute
 from app.orders.errors import Invalid
 from app.schemas.answers import Sweep
 from app.schemas.requests import MOST_SHARDS, NewSweep
@@ -25,11 +25,14 @@ class ShardingContext(Struct, rename="camel"):
 class SweepRoute(KeyedRoute):
     """Also takes a sweep key, even as the job's parameter: ElasticJob can't send Authorization."""
 
-    def admit(self, call: Call) -> None:
-        keys, context = call.service.settings.sweep_keys, _context(call)
-        parameter = (context.job_parameter or "") if context else ""
-        if not (has_key_among(call, keys) or is_among(parameter, keys)):
-            super().admit(call)
+    async def admit(self, call: Call) -> None:
+        context = _context(call)
+        given = context and context.job_parameter
+        caller = await call.service.keyring.with_key(given.strip()) if given else None
+        if caller and caller.role == "sweep":
+            call.caller = caller
+        else:
+            await super().admit(call)
 
 
 router = APIRouter(prefix="/v1", tags=["Monitoring"], route_class=SweepRoute)

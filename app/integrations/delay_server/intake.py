@@ -8,6 +8,7 @@ import structlog
 from app.integrations.brokers.base import TopicMessage, Topics
 from app.integrations.delay_server.messages import Unusable, dead_letter, invalid, read_order
 from app.kit import metrics
+from app.kit.actor import DELAY_SERVER, acting_as
 from app.kit.errors import Outage
 from app.kit.loops import Loop
 from app.kit.tokens import Tokens
@@ -65,7 +66,8 @@ class Intake(Loop):
         try:
             draft, keyed = read_order(message, self._tokens)
             # The deadline may have passed while the message waited, and the shop needs its release.
-            return (await self._creator.register(draft, keyed, allow_overdue=True)).is_new
+            with acting_as(DELAY_SERVER):
+                return (await self._creator.register(draft, keyed, allow_overdue=True)).is_new
         except Invalid as error:
             raise invalid([error]) from None
         except RepeatOfEnded:

@@ -1,5 +1,6 @@
 """What the admin calls. Its clients read only an HTTP 200, so a refusal is a code in the body."""
 
+import hmac
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -8,7 +9,6 @@ from fastapi import APIRouter, Request, Response
 from starlette.requests import ClientDisconnect
 
 from app.api.call import answer
-from app.api.routing import is_among
 from app.integrations.xxl_job.admin import Callbacks
 from app.integrations.xxl_job.executor import Executor
 from app.integrations.xxl_job.messages import (
@@ -55,7 +55,8 @@ def executor_routes(executor: Executor, callbacks: Callbacks, token: str) -> API
 def _endpoint(action: Action, token: str) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         try:
-            if not is_among(request.headers.get(TOKEN_HEADER, ""), [token]):
+            given = request.headers.get(TOKEN_HEADER, "").strip()
+            if not hmac.compare_digest(given.encode(), token.encode()):
                 raise RequestRejected(
                     "The access token differs from ORDERCLOCK_XXL_JOB_ACCESS_TOKEN."
                 )

@@ -65,6 +65,7 @@ def fail(account: Account, refund: Refund, now: int, cause: str) -> Account:
     unsettled = replace(
         refund, settled_at=None, reference=None, reversal=None, confirmed=0, was_called=False
     )
+    unsettled = replace(unsettled, closed_by=None)
     failed = replace(unsettled, status="due", sent_at=None, failed_at=now, failure=cause)
     return account.with_refund(failed)
 
@@ -112,9 +113,19 @@ def settled_as(account: Account, reference: str) -> list[Refund]:
     return [each for each in settled if reference in (each.reference, each.reversal)]
 
 
+def signed(before: Account, after: Account, actor: str) -> Account:
+    """Note who has closed each refund. A provider's word may be booked in anyone's request."""
+    closed = {each.id for each in before.refunds if each.status != "due"}
+    for each in after.refunds:
+        if each.status != "due" and each.id not in closed and each.closed_by is None:
+            closer = after.payment.provider if each.reversal else actor
+            after = after.with_refund(replace(each, closed_by=closer))
+    return after
+
+
 def book(change: Change, before: Account, after: Account) -> Change:
     """Write what has changed in an account of this order's."""
-    was = {each.id: each for each in before.refunds}
+    after, was = signed(before, after, change.actor), {each.id: each for each in before.refunds}
     to_save = {each.id: each for each in change.refunds}
     for refund in (each for each in after.refunds if each != was.get(each.id)):
         old, to_save[refund.id] = was.get(refund.id), refund

@@ -8,6 +8,7 @@ import msgspec
 from app.db.base import Database, Session
 from app.db.chain import Chain
 from app.db.sql import declared
+from app.kit.actor import current_actor
 from app.orders.models import Attempt, Change, Draft, HeldBy, HoldLimits, Order, Reminder
 from app.orders.rules.reminders import put as put_reminder
 from app.orders.store import changes, journal
@@ -55,7 +56,7 @@ def _creating(open_attempts: str = "0", only_if: str = "true", **then: str) -> C
     for_sqlite = f"""
         INSERT INTO orders ({_COLUMNS}) SELECT {values} FROM {_DRAFTS_FOR_SQLITE} {where} {_IF_NEW}
     """
-    told = journal.telling("order.created", at="created_at", order="ORDER BY seq")
+    told = journal.telling("order.created", "created_at", order="ORDER BY seq", actor=":actor")
     return Chain(
         {"written": (insert, for_sqlite), **told, **then},
         ["SELECT id, seq, created_at, expires_at, held_by FROM written"],
@@ -118,6 +119,7 @@ async def insert_if_new(
     with_attempt = {each.order_id for each in attempts}
     [rows] = await session.run_chain(
         _CREATE_WITH_ATTEMPTS if attempts else _CREATE,
+        actor=current_actor(),
         attempts=attempts,
         with_attempt=list(with_attempt),
         drafts=msgspec.json.encode(drafts),

@@ -43,6 +43,12 @@ _PENDING = Sql(f"""
         SELECT 1 FROM orders WHERE check_at IS NOT NULL ORDER BY check_at LIMIT {MOST_COUNTED}
     ) AS pending
 """)
+_PAST_DEADLINE = Sql(f"""
+    SELECT count(*) FROM (
+        SELECT 1 AS one FROM orders WHERE check_at <= now_ms() AND expires_at + 0 <= now_ms()
+        UNION ALL SELECT 1 FROM timeouts LIMIT {MOST_COUNTED}
+    ) AS past
+""")
 
 
 class Counts(NamedTuple):
@@ -78,6 +84,10 @@ async def count_sends(database: Database, patience: int) -> Sends:
 
 async def count_pending(database: Database) -> int:
     return int((await database.read(_PENDING))[0][0])
+
+
+async def count_past_deadline(database: Database) -> int:
+    return int((await database.read(_PAST_DEADLINE))[0][0])
 
 
 async def deadlines_by_minute(database: Database, now: int, until: int) -> Counter[int]:

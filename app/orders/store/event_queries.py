@@ -24,7 +24,7 @@ def _as_left(field: str) -> str:
 
 _POSITION = "b.last_position - b.size + e.n"
 _SELECT = f"""
-    SELECT {_POSITION}, b.id, e.n, b.type, b.written_at, e.payment_id, e.as_told,
+    SELECT {_POSITION}, b.id, e.n, b.type, b.written_at, e.payment_id, e.as_told, e.actor,
         {", ".join(_as_left(field) for field in Order.__struct_fields__)}
 """
 # CROSS JOIN fixes the order of the joins in SQLite.

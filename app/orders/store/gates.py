@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from app.db.base import Database, Session
 from app.db.sql import Sql
+from app.orders.errors import Refused
 from app.orders.models import Gates, HoldLimits
 
 # The kinds of gate. A provider's name follows PROVIDER.
@@ -79,10 +80,12 @@ async def has_close_hook(session: Session) -> bool:
     return bool((await session.run(_IS_ON, kind=CLOSE_HOOK))[0][0])
 
 
-async def start(database: Database, kind: str, ends_at: int, note: str | None = None) -> Period:
+async def start(
+    database: Database, kind: str, ends_at: int, note: str | None = None, seen: int | None = None
+) -> Period:
     """Start a period in place of any that is on. From the return on, every timeout obeys it."""
     async with database.transaction() as session:
-        last = await _end(session, kind)
+        last = await _end(session, kind, seen)
         new = Period(last.now, last.number + 1, last.now, ends_at, note)
         this = {"kind": kind, "number": new.number}
         await session.run(_START, now=new.now, ends_at=ends_at, note=note, **this)
@@ -91,14 +94,19 @@ async def start(database: Database, kind: str, ends_at: int, note: str | None = 
     return new
 
 
-async def stop(database: Database, kind: str) -> None:
+async def stop(database: Database, kind: str, seen: int | None = None) -> bool:
+    """Say whether it was on."""
     async with database.transaction() as session:
-        await _end(session, kind)
+        return (await _end(session, kind, seen)).is_on
 
 
-async def _end(session: Session, kind: str) -> Period:
+async def _end(session: Session, kind: str, seen: int | None) -> Period:
+    """`seen` is the number of the latest period that the caller knows of."""
     await session.run(_ADD_KIND, kind=kind)
     await session.run(_TAKE_TURN, kind=kind)
     last = Period(*(await session.run(_PERIOD, kind=kind))[0])
+    if last.is_on and seen not in (None, last.number):
+        detail = f"The {kind} is at version {last.number}: read it, and decide again."
+        raise Refused("version_conflict", detail)
     await session.run(_END, kind=kind, number=last.number, now=last.now)
     return last

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from app.db.base import Row, Session
 from app.db.sql import Sql, declared
+from app.kit.actor import TIMER, current_actor
 from app.orders.models import EVENT_TYPES, NO_ORDER, Change, EventType, Order
 from app.orders.money import Refund
 
@@ -29,8 +30,8 @@ KEPT = (
     "held_by",
 )
 _FROM_ORDER = ("seq", *KEPT)
-_INTO_EVENTS = f"INSERT INTO events (batch_id, n, payment_id, order_seq, {', '.join(KEPT)})"
-_EVENT_COLUMNS = ("n", "payment_id", *_FROM_ORDER)
+_INTO_EVENTS = f"INSERT INTO events (batch_id, n, payment_id, actor, order_seq, {', '.join(KEPT)})"
+_EVENT_COLUMNS = ("n", "payment_id", "actor", *_FROM_ORDER)
 
 _BATCHES = f"""
     INSERT INTO event_batches (type, size, written_at)
@@ -44,7 +45,7 @@ def _events_of(batches: str) -> str:
     return f"""
         {_INTO_EVENTS} SELECT batches.id, {", ".join(_EVENT_COLUMNS)}
         FROM {batches} CROSS JOIN json_to_recordset(:rows) AS t(
-            type text, n bigint, payment_id text, {declared(Order, _FROM_ORDER)}
+            type text, n bigint, payment_id text, actor text, {declared(Order, _FROM_ORDER)}
         )
         WHERE t.type = batches.type
     """
@@ -85,7 +86,7 @@ async def append(session: Session, changes: Sequence[Change]) -> None:
     for change in changes:
         kept = [getattr(change.order, name) for name in _FROM_ORDER]
         for type_, payment_id in change.events:
-            by_type.setdefault(type_, []).append((payment_id, *kept))
+            by_type.setdefault(type_, []).append((payment_id, _actor(change, type_), *kept))
     if by_type:
         await _insert(session, changes[0].now, by_type)
 
@@ -93,7 +94,15 @@ async def append(session: Session, changes: Sequence[Change]) -> None:
 async def append_without_order(session: Session, type_: EventType, payment_id: str) -> None:
     """Write an event about money that belongs to no order."""
     blank = dict.fromkeys(_FROM_ORDER, 0) | {"seq": NO_ORDER, "status": "", "held_by": None}
-    await _insert(session, await session.now(), {type_: [(payment_id, *blank.values())]})
+    row = (payment_id, current_actor(), *blank.values())
+    await _insert(session, await session.now(), {type_: [row]})
+
+
+def _actor(change: Change, type_: EventType) -> str:
+    """Whatever news has let an order time out or be held, it was the deadline that did it."""
+    is_timeout = type_ == "order.cancelled" and change.order.cancel_reason == "timeout"
+    is_by_deadline = type_ == "order.held" or (is_timeout and change.cause != "release")
+    return TIMER if is_by_deadline else change.actor
 
 
 async def _insert(session: Session, now: int, by_type: Mapping[EventType, Sequence[Row]]) -> None:
@@ -117,7 +126,12 @@ def returning(held_by: str = "CAST(NULL AS text)") -> str:
 
 
 def telling(
-    event: EventType, at: str, about: str = "NULL", order: str = "", queued_for: str = "NULL"
+    event: EventType,
+    at: str,
+    about: str = "NULL",
+    order: str = "",
+    queued_for: str = "NULL",
+    actor: str = f"'{TIMER}'",
 ) -> dict[str, str]:
     """Return the steps of a Chain that write an event for each row of its step `written`.
 
@@ -132,7 +146,7 @@ def telling(
         """,
         "told": f"""
             {_INTO_EVENTS}
-            SELECT (SELECT id FROM batch), row_number() OVER ({order}), {about},
+            SELECT (SELECT id FROM batch), row_number() OVER ({order}), {about}, {actor},
                 {", ".join(_FROM_ORDER)}
             FROM written
         """,

@@ -24,7 +24,12 @@ R = TypeVar("R", bound=Struct)
 _PAST_EVERY_SEQ = 2**63 - 1
 _FLAGGED = "(attempts_unverified OR unconfirmed)"
 _OVERDUE = "(check_at + 0 IS NOT NULL AND expires_at <= now_ms())"
-_CLOSED_AT = "coalesce(settled_at, kept_at)"
+# The times at which a row ends, or is paid. It has one at most, by its status.
+_ENDS = {
+    "orders": {"paid": "paid_at", "cancelled": "cancelled_at"},
+    "refunds": {"settled": "settled_at", "kept": "kept_at"},
+    "payments": {"": "paid_at"},
+}
 _NOT_STORED = {
     ("orders", "held_by"): HELD_BY,
     ("refunds", "provider"): "(SELECT provider FROM payments WHERE id = refunds.payment_id)",
@@ -49,8 +54,13 @@ class Filters(Struct, frozen=True):
     flagged: bool | None = None
     overdue: bool | None = None
     newest_first: bool = False
-    closed_since: int | None = None  # of a refund
-    closed_until: int | None = None
+    ended_since: int | None = None  # when an order or a refund ended, or a payment was made
+    ended_until: int | None = None
+    id_prefix: str | None = None
+
+    @property
+    def has_end(self) -> bool:
+        return (self.ended_since, self.ended_until) != (None, None)
 
 
 class Listing(Generic[R]):
@@ -69,38 +79,48 @@ class Listing(Generic[R]):
         equal = {column: value for column, value in filters.equal.items() if value is not None}
         if "cancel_reason" in equal and equal.setdefault("status", "cancelled") != "cancelled":
             return [], None  # which a walk would learn only at the end of its index
-        since, until = (
-            filters.since or 0,
-            END_OF_TIME + 1 if filters.until is None else filters.until,
-        )
-        at, seq = (until, _PAST_EVERY_SEQ) if filters.newest_first else (since, 0)
+        ends = _ends(self.name, equal.get("status")) if filters.has_end else ()
+        if filters.has_end and not ends:
+            return [], None
+        walk = _choose_walk(filters, equal, after)
+        since, until = _period(filters.since, filters.until)
+        ended_since, ended_until = _period(filters.ended_since, filters.ended_until)
+        first, last = (ended_since, ended_until) if walk == "end" else (since, until)
+        at, seq = (last, _PAST_EVERY_SEQ) if filters.newest_first else (first, 0)
         if after is not None:
             at, seq = after >> 64 or at, after & _PAST_EVERY_SEQ
-        walk = _choose_walk(filters, equal, after)
-        is_closed = (filters.closed_since, filters.closed_until) != (None, None)
-        flags = (filters.flagged, filters.overdue, filters.newest_first, is_closed)
+        flags = (filters.flagged, filters.overdue, filters.newest_first, ends)
         sql = _statement(self.name, self._record, self._time, walk, tuple(equal), *flags)
         bounds = {"since": since, "until": until, "at": at, "after": seq, "limit": limit + 1}
-        bounds["closed_since"] = filters.closed_since or 0
-        bounds["closed_until"] = (
-            END_OF_TIME + 1 if filters.closed_until is None else filters.closed_until
-        )
-        rows = await session.run(sql, **bounds, **equal)
+        bounds |= {"ended_since": ended_since, "ended_until": ended_until}
+        rows = await session.run(sql, **bounds, **equal, prefix=filters.id_prefix)
         found = [self._record(*row[2:]) for row in rows[:limit]]
         if len(rows) <= limit:
             return found, None
         at, seq = rows[limit - 1][:2]
-        return found, at << 64 | seq if walk in _BY_TIME else seq
+        return found, at << 64 | seq if walk in (*_BY_TIME, "end") else seq
 
     async def of_order(self, session: Session, order_id: str) -> list[R]:
         return (await self.page(session, Filters({"order_id": order_id}), None, 2**30))[0]
 
 
+def _period(since: int | None, until: int | None) -> tuple[int, int]:
+    return since or 0, END_OF_TIME + 1 if until is None else until
+
+
+def _ends(table: str, status: str | None) -> tuple[str, ...]:
+    return tuple(end for its, end in _ENDS[table].items() if not its or status in (None, its))
+
+
 def _choose_walk(filters: Filters, equal: Mapping[str, str], after: int | None) -> str:
     if "order_id" in equal:
         return "order_id"
+    if filters.id_prefix:
+        return "prefix"
     if filters.flagged or filters.overdue or "held_by" in equal:
         return "flagged" if filters.flagged else "overdue"
+    if filters.has_end:
+        return "end"
     if equal.get("cancel_reason") == "requested":
         return "requested"
     has_dates = filters.since is not None or filters.until is not None
@@ -124,23 +144,25 @@ def _statement(
     flagged: bool | None,
     overdue: bool | None,
     newest_first: bool,
-    is_closed: bool,
+    ends: tuple[str, ...],
 ) -> Sql:
     beyond, within, way = ("<", ">=", "DESC") if newest_first else (">", "<=", "ASC")
     values = {column: _NOT_STORED.get((table, column), column) for column in equal}
     checks = [f"{value} || '' = :{name}" for name, value in values.items() if name != walk]
     checks += [f"{time} + 0 >= :since", f"{time} + 0 < :until"]
-    checks += [f"{_CLOSED_AT} >= :closed_since", f"{_CLOSED_AT} < :closed_until"] * is_closed
+    if ends and walk != "end":
+        ended_at = f"coalesce({', '.join(ends)}, -1)"
+        checks += [f"{ended_at} >= :ended_since", f"{ended_at} < :ended_until"]
     checks += [
         condition if wanted else f"NOT {condition}"
         for condition, wanted in ((_FLAGGED, flagged), (_OVERDUE, overdue))
         if wanted is not None
     ]
 
-    def select(where: str, *order: str) -> str:
+    def select(where: str, *order: str, at: str = time) -> str:
         # Data of 0.2.0 can have a row with seq 0, which is no order.
         return f"""
-            SELECT {time}, seq, {selected(record)} FROM {table}
+            SELECT {at} AS at, seq AS place, {selected(record)} FROM {table}
             WHERE {where} AND {" AND ".join(checks)} AND seq + 0 > 0
             ORDER BY {", ".join(f"{table}.{each} {way}" for each in order)} LIMIT :limit
         """
@@ -155,7 +177,21 @@ def _statement(
             ORDER BY order_seq {way} LIMIT :limit
         """
 
+    def ended(column: str) -> str:
+        end = f"{column} >= :ended_since" if newest_first else f"{column} < :ended_until"
+        start = f"{column} {beyond}= :at AND ({column} + 0, seq + 0) {beyond} (:at, :after)"
+        page = select(
+            f"{start} AND {end} AND {column} + 0 < :ended_until", column, "seq", at=column
+        )
+        return f"SELECT * FROM ({page}) AS by_{column}"
+
     onward = f"seq {beyond} :after"
+    if walk == "end":
+        return Sql(f"{' UNION ALL '.join(map(ended, ends))} ORDER BY 1 {way}, 2 {way} LIMIT :limit")
+    if walk == "prefix":  # every character of an order's id comes before the tilde
+        past = "(SELECT id FROM orders WHERE seq = :after)"
+        start = f"""id {beyond} coalesce({past}, {"'~'" if newest_first else "''"})"""
+        return Sql(select(f"id >= :prefix AND id < :prefix || '~' AND {start}", "id"))
     if walk in _BY_TIME:
         end = f"{time} >= :since" if newest_first else f"{time} < :until"
         where = f"{_BY_TIME[walk]} ({time}, seq) {beyond} (:at, :after) AND {end}"

@@ -21,6 +21,7 @@ class Checkout:
     currency: str
     payment_reference: str
     state: str = "open"  # or processing, paid, failed, closed
+    opened_at: float = 0
     paid_at: float | None = None
     was_slow: bool = False
     stopped_at: float | None = None  # when it closed or failed, with no money taken
@@ -109,7 +110,14 @@ class Books:
             provider, uuid4().hex
         )
         self.checkouts[reference] = Checkout(
-            provider, reference, order_id, amount, currency.upper(), payment, **terms
+            provider,
+            reference,
+            order_id,
+            amount,
+            currency.upper(),
+            payment,
+            opened_at=self.now(),
+            **terms,
         )
         return self.checkouts[reference]
 

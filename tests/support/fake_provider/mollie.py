@@ -100,7 +100,7 @@ class Mollie:
             "sequenceType": "oneoff",
             "profileId": "pfl_fake",
             "status": status,
-            "createdAt": rfc3339(checkout.paid_at or self._fake.now()),
+            "createdAt": rfc3339(checkout.paid_at or checkout.opened_at),
             "_links": _links("self", "dashboard"),
         }
         if status in ("open", "pending", "authorized"):

@@ -147,7 +147,7 @@ class PayPal:
             "id": capture_id(checkout, kind),
             "status": state,
             "amount": _amount(amount, checkout),
-            "create_time": rfc3339(checkout.paid_at or self._fake.now()),
+            "create_time": rfc3339(checkout.paid_at or checkout.opened_at),
             "links": _up(f"checkout/orders/{checkout.reference}"),
         }
 

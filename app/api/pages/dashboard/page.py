@@ -1,17 +1,18 @@
 """The dashboard's shell. It holds no data, so it needs no key: its script calls the public API."""
 
 from fastapi.responses import HTMLResponse
-from iso4217 import Currency
 
-from app.api.pages.assets import asset_link
+from app.api.pages.assets import asset_link, asset_names
 from app.api.pages.render import render
+from app.kit.currencies import EXPONENTS
 
-# A browser knows only CLDR's decimals, which are not the minor unit of every currency.
-_EXPONENTS = {currency.code: currency.exponent or 0 for currency in Currency}
+# The shared ones first, so that a view's own can override them.
+_STYLES = sorted(asset_names("console/", ".css"), key=lambda name: "/shared/" not in name)
 
 
-def shell() -> HTMLResponse:
-    return render("dashboard.html", exponents=_EXPONENTS, asset=_link_from_beside_the_api)
+def shell(name: str | None) -> HTMLResponse:
+    values = {"name": name, "styles": _STYLES, "exponents": EXPONENTS}
+    return render("dashboard.html", 200, asset=_link_from_beside_the_api, **values)
 
 
 def _link_from_beside_the_api(name: str) -> str:

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.browser import Visit
-from tests.support.calls import cancel, listed, ok
+from tests.support.calls import bearer, cancel, listed, ok
+from tests.support.console import NAME
 from tests.support.processes import API_KEY, Deployment
 from tests.support.proxy import Proxy
 from tests.support.receiver import SECRET, Receiver
@@ -30,12 +31,20 @@ def system(tmp_path_factory, postgres):
         Proxy(postgres.port) as wire,
     ):
         hooks = {"webhook_urls": shop.url, "close_url": bank.url, "webhook_secrets": SECRET}
-        with Deployment(directory, url, redis.url, grace_seconds=0, **hooks) as deployment:
+        with Deployment(
+            directory, url, redis.url, grace_seconds=0, name=NAME, **hooks
+        ) as deployment:
             deployment.migrate()
             api = deployment.api(database_url=wire.reroute(url))
             worker = deployment.worker()
             yield SimpleNamespace(
-                api=api, worker=worker, shop=shop, bank=bank, wire=wire, database_url=url
+                api=api,
+                worker=worker,
+                shop=shop,
+                bank=bank,
+                wire=wire,
+                database_url=url,
+                deployment=deployment,
             )
 
 
@@ -59,9 +68,8 @@ def client(system):
 @pytest.fixture
 def signed_in(browser, system, client):
     def open_page(address="", key=API_KEY, **options):
-        kept = {"name": "orderclock key for /dashboard", "value": key}
-        storage = {"origins": [{"origin": system.api.url, "localStorage": [kept]}]}
-        visit = stack.enter_context(Visit(browser, storage_state=storage, **options))
+        visit = stack.enter_context(Visit(browser, **options))
+        assert visit.context.request.post(f"{system.api.url}/v1/session", headers=bearer(key)).ok
         visit.context.add_init_script(HURRY)
         visit.page.goto(f"{system.api.url}/dashboard#{address}")
         visit.page.locator("#view h1").wait_for()

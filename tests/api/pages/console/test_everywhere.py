@@ -11,6 +11,7 @@ from app.orders.models import MAX_AMOUNT
 from tests.support.browser import DESKTOP, PHONE
 from tests.support.calls import create, listed, ok, read, seconds_between
 from tests.support.console import (
+    FOR_PROGRAMS,
     MARKUP,
     failed_webhooks,
     go,
@@ -35,6 +36,7 @@ VIEWS = {
     "payments": "Payments",
     "webhooks": "Webhooks",
     "reports": "Reports",
+    "activity": "Activity",
     "search?q=T-": "Search for “T-”",
 }
 
@@ -91,6 +93,7 @@ def test_every_view_fits_each_screen_and_scheme_and_offers_a_read_only_key_no_ac
             assert width <= screen["viewport"]["width"], address
             assert page.evaluate(BROKEN_AMOUNTS) == [], address
             assert not re.search("undefined|null|NaN|object Object", page.inner_text("body"))
+            assert not re.search(FOR_PROGRAMS, page.inner_text("body")), address
             buttons = page.locator("#board button").all_text_contents()
             actions |= {name for name in buttons if not harmless.fullmatch(name)}
             for scheme in ("light", "dark"):
@@ -99,9 +102,9 @@ def test_every_view_fits_each_screen_and_scheme_and_offers_a_read_only_key_no_ac
                 backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
         offered = {"Resume", "Settle", "Keep", "Assign", "Dismiss", "Resend", "Resend all"}
         offered |= {"Erase", "Extend", "Change", "Cancel order"}
-        offered |= {"Send", "Record refund", "Record a payment"}
+        offered |= {"Send", "Record refund", "Record a payment", "Make it longer"}
         assert actions == (offered if key == API_KEY else set())
-        assert page.get_by_text("Read-only key", exact=True).is_visible() == (key == READ_KEY)
+        expect(page.locator("#caller")).to_contain_text("admin" if key == API_KEY else "read")
         assert (page.locator("#content img").count(), visit.errors) == (0, [])
         visit.context.close()
     assert len(backgrounds) == 2
@@ -117,6 +120,7 @@ def test_every_view_is_reached_by_keyboard_alone(signed_in, client):
         ("Payments", "Payments"),
         ("Webhooks", "Webhooks"),
         ("Reports", "Reports"),
+        ("Activity", "Activity"),
         ("Overview", "Overview"),
         ("Orders", "Orders"),
         (order["id"], f"Order {order['id']}"),
@@ -152,6 +156,7 @@ class Action(NamedTuple):
     says: str  # a pattern, for the first try or for a repeat
     is_done: Callable[[], bool]
     typed: tuple[str, str] | None = None  # a field's label, and its text
+    then: str | None = None  # the button that leads to the last question
 
 
 def actions_on_an_order(system, client):
@@ -191,7 +196,8 @@ def actions_on_money(system, client):
 
     ours, theirs, order = unmatched(system, 1000), unmatched(system, 500), create(client)
     button, typed = f"Assign $10.00 from stripe {ours}", ("Order number", order["id"])
-    yield Action("unmatched", button, "Assign the payment", "It paid", became("paid", ours), typed)
+    is_paid, confirm = became("paid", ours), "Assign the payment"
+    yield Action("unmatched", button, confirm, "It paid", is_paid, typed, "Show the order")
     button = f"Dismiss $5.00 from stripe {theirs}"
     yield Action(
         "unmatched", button, "Dismiss the payment", "Dismissed", became("dismissed", theirs)
@@ -251,6 +257,9 @@ def test_every_action_admits_that_the_service_went_away_and_then_works_once(
             assert dialog.evaluate("dialog => dialog.scrollWidth <= dialog.clientWidth")
         if action.typed:
             use(dialog.get_by_label(action.typed[0]), action.typed[1])
+        if action.then:
+            use(dialog.get_by_role("button", name=action.then))
+            expect(button).to_be_enabled()
 
         writes_to_lose.append(action)
         use(button)
@@ -264,5 +273,5 @@ def test_every_action_admits_that_the_service_went_away_and_then_works_once(
         wait_for(action.is_done, 30)
         if dialog.is_visible():
             use(dialog.get_by_role("button", name="Close"))
-        expect(page.locator("#board:focus-within")).to_be_attached()
+        expect(page.locator("#content :focus")).to_be_attached()
     page.unroute_all(behavior="ignoreErrors")

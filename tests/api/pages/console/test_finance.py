@@ -11,6 +11,8 @@ from tests.support.calls import create, ended, listed, ok, pay, read, refunds, r
 from tests.support.console import (
     backdate,
     downloaded,
+    execute,
+    go,
     owed,
     press,
     rows,
@@ -39,10 +41,72 @@ def test_refunds_are_totalled_exactly_paged_copied_and_downloaded(signed_in, cli
 
     page.route("**/v1/refunds?*", shorten)
     page.reload()
+    page.get_by_label("Select ¥1,999").check()
     page.get_by_role("link", name="Next").click()
     expect(rows(page)).to_have_count(2)
+    expect(page.locator(".bulk")).to_contain_text("1 selected, 1 on other pages: ¥1,999")
     page.get_by_role("link", name="Previous").click()
     expect(rows(page)).to_have_count(3)
+    expect(page.get_by_label("Select ¥1,999")).to_be_checked()
+
+
+def test_a_part_is_settled_and_the_focus_moves_to_the_next_row(signed_in, client):
+    order, _, _ = (owed(client) for _ in range(3))
+    page = signed_in("refunds").page
+    dialog = page.get_by_role("dialog")
+    press(page, f"Settle $10.00 for order {order['id']}")
+    dialog.get_by_label("Amount paid back").fill("4")
+    press(page, "Yes, it was paid back")
+    expect(dialog).to_contain_text("A part needs a reference")
+    dialog.get_by_label("Reference").fill("re_part")
+    press(page, "Yes, it was paid back")
+    expect(toast(page)).to_have_text("Settled $4.00. The other $6.00 is still due.")
+    assert [(r["amount"], r["status"]) for r in refunds(client, order)] == [
+        (400, "settled"),
+        (600, "due"),
+    ]
+    expect(rows(page).last).to_contain_text("$6.00")
+    expect(rows(page).first).to_be_focused()
+
+
+def test_going_back_in_a_bulk_settle_says_what_was_done_and_what_was_not(signed_in, client):
+    orders = [owed(client) for _ in range(4)]
+    second, third = (refunds(client, order)[0]["id"] for order in orders[1:3])
+    page, waiting = signed_in("overview").page, []
+    go(page, "refunds")
+    page.route(f"**/{second}/settle", lambda route: waiting.append(route))
+    page.route(f"**/{third}/settle", lambda route: route.abort("connectionreset"))
+    page.get_by_label("Select all on this page").check()
+    press(page, "Settle selected")
+    press(page, "Yes, it was paid back")
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("1 of 4 done")
+    page.go_back()
+    expect(page.locator("#tiles")).to_be_attached()
+    waiting[0].continue_()
+    expect(dialog).to_contain_text("2 of 4 are done")
+    press(page, "Go back")
+    told = rf"Settled \$20.00.*not known.*{orders[2]['id']}.*Not done.*{orders[3]['id']}"
+    expect(toast(page)).to_contain_text(re.compile(told))
+    go(page, "refunds")
+    expect(page.locator(".bulk")).to_contain_text("2 selected: $20.00")
+
+
+def test_a_months_lists_go_by_when_a_refund_was_closed_and_a_payment_made(
+    signed_in, system, client
+):
+    order = owed(client, 1999)
+    [refund] = refunds(client, order)
+    ok(client.post(f"/v1/refunds/{refund['id']}/settle"))
+    backdate(system, order, "2022-01-31T23:30:00Z")
+    execute(system, f"UPDATE refunds SET settled_at = 1646089200000 WHERE id = '{refund['id']}'")
+    page = signed_in("payments?from=2022-02-01&to=2022-02-28", timezone_id="Europe/Berlin").page
+    expect(rows(page)).to_have_text([re.compile(f"19.99Feb 1, 2022, 00:30{order['id']}")])
+    [row] = downloaded(page)
+    assert (row["amount_decimal"], row["paid_at"]) == ("19.99", "2022-02-01 00:30:00")
+    go(page, "refunds?status=settled&from=2022-03-01&to=2022-03-31")
+    expect(rows(page)).to_have_text([re.compile(f"{order['id']}.*Mar 1, 2022, 00:00by api-key")])
+    assert [row["settled_at"] for row in downloaded(page)] == ["2022-03-01 00:00:00"]
 
 
 def test_a_double_tap_settles_nothing(signed_in, client):
@@ -111,13 +175,18 @@ def test_when_the_service_goes_away_mid_action_another_try_finishes_it(signed_in
 
 
 def test_unmatched_payments_are_assigned_or_dismissed(signed_in, system, client):
-    order, ours, theirs = create(client), unmatched(system, 1000), unmatched(system, 500)
+    order = create(client, amount=800, description="For Ada")
+    ours, theirs = unmatched(system, 1000), unmatched(system, 500)
     page = signed_in("unmatched").page
     press(page, f"Assign $10.00 from stripe {ours}")
-    page.get_by_label("Order number", exact=True).fill("nobody")
-    press(page, "Assign the payment")
-    expect(page.get_by_role("dialog")).to_contain_text("No order has this number")
-    page.get_by_label("Order number", exact=True).fill(order["id"])
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Order number").fill("nobody")
+    press(page, "Show the order")
+    expect(dialog).to_contain_text("No order has this number")
+    dialog.get_by_label("Order number").fill(order["id"])
+    press(page, "Show the order")
+    expect(dialog).to_contain_text(re.compile(r"will pay the order.*\$2.00 too much.*\$8.00.*Ada"))
+    assert read(client, order)["version"] == 1
     press(page, "Assign the payment")
     expect(toast(page)).to_contain_text("It paid the order")
     assert read(client, order)["status"] == "paid"
@@ -152,13 +221,13 @@ def test_a_report_adds_up_a_zones_days_and_weighs_other_holds(signed_in, system,
     dollars = ["USD", "4", "2", "2", "0", "$20.00", "$20.00", "$0.00"]
     expect(page.locator("#daily .total td")).to_have_text(euros + dollars)
     sums = [
-        (day["date"], day["amount_kept"], day["amount_refund_due"])
+        (day["date"], day["amount_kept_decimal"], day["amount_refund_due_decimal"], day["timezone"])
         for day in downloaded(page, "#daily")
     ]
     assert sums == [
-        ("2023-05-01", "0", "4600"),
-        ("2023-05-01", "0", "2000"),
-        ("2023-05-02", "2000", "0"),
+        ("2023-05-01", "0.00", "46.00", "Asia/Shanghai"),
+        ("2023-05-01", "0.00", "20.00", "Asia/Shanghai"),
+        ("2023-05-02", "20.00", "0.00", "Asia/Shanghai"),
     ]
 
     expect(page.locator("text.hold")).to_have_text("Hold: 15 min")

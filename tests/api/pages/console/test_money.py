@@ -35,7 +35,7 @@ def test_a_near_miss_is_accepted_and_a_refund_of_it_recorded(signed_in, client):
 
     go(page, "reports")
     expect(page.locator("#moved tbody.total")).to_contain_text("$9.98$3.50$6.48")
-    assert sum(int(row["net"]) for row in downloaded(page, "#moved")) == 648
+    assert [row["net_decimal"] for row in downloaded(page, "#moved")] == ["6.48"]
 
 
 def test_a_transfer_is_recorded_and_a_refund_is_sent(signed_in, system, client):
@@ -46,13 +46,13 @@ def test_a_transfer_is_recorded_and_a_refund_is_sent(signed_in, system, client):
         dialog.get_by_label(label).fill(text)
     press(page, "Record the payment")
     expect(rows(page)).to_have_text([re.compile("€12.50")])
-    assert [row["amount"] for row in downloaded(page)] == ["1250"]
+    assert [row["amount_decimal"] for row in downloaded(page)] == ["12.50"]
 
     order = owed(client, 500, "EUR")
     go(page, "refunds")
     press(page, f"Send €5.00 for order {order['id']}")
     press(page, "Send the money")
-    expect(dialog).to_contain_text("has no key for bank")
+    expect(dialog).to_contain_text("has no key for this payment's provider")
     press(page, "Close")
 
     execute(

@@ -7,9 +7,11 @@ from aiohttp import web
 from playwright.sync_api import expect
 
 from tests.support.browser import Visit
-from tests.support.calls import create, ended, ok, overdue
+from tests.support.calls import create, ended, listed, ok, overdue, read, seconds_between
 from tests.support.console import (
+    FOR_PROGRAMS,
     MARKUP,
+    NAME,
     downloaded,
     execute,
     failed_webhooks,
@@ -36,10 +38,15 @@ def test_a_key_is_asked_for_once_and_never_put_in_an_address(browser, system):
             expect(page.get_by_role("alert")).to_contain_text("doesn't know this key")
         sign_in(page, API_KEY)
         expect(page.get_by_role("heading", name="All clear")).to_be_visible()
+        page.evaluate("localStorage.setItem('orderclock key for /dashboard', 'left by 0.2.0')")
         page.reload()
+        expect(page).to_have_title(f"All clear · Overview · {NAME} · orderclock")
+        expect(page.get_by_role("banner")).to_contain_text(NAME)
+        assert page.evaluate("[localStorage.length, sessionStorage.length]") == [0, 0]
         expect(page.locator("#processes")).to_contain_text(f"pid {system.worker.pid}")
 
         page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("API key")).to_be_focused()
         assert f"pid {system.worker.pid}" not in page.content()
         page.reload()
         expect(page.get_by_label("API key")).to_be_focused()
@@ -48,12 +55,10 @@ def test_a_key_is_asked_for_once_and_never_put_in_an_address(browser, system):
 
 
 def test_a_revoked_key_returns_to_sign_in(signed_in, system):
-    page = signed_in(key=READ_KEY).page
-    stranger = {"Authorization": "Bearer no-longer-in-the-settings"}
-    page.route("**/v1/**", lambda route: route.continue_(headers=stranger))
+    page = signed_in(key=system.deployment.key("leaver", "admin")).page
+    system.deployment.run("keys", "revoke", "leaver")
     expect(page.get_by_role("alert")).to_contain_text("no longer accepted")
     expect(page.locator("#board")).to_be_hidden()
-    assert page.evaluate("localStorage.length") == 0
 
 
 def test_it_shows_the_figures_of_stats_behind_a_path_prefix(browser, system, client):
@@ -98,6 +103,7 @@ def test_the_overview_links_to_whatever_needs_a_person(signed_in, system, client
     page = signed_in().page
     expect(page.locator("#verdict")).to_contain_text("1 refund to pay back")
     expect(page.get_by_role("heading", name="Worth a look")).to_be_visible()
+    expect(page.locator("#verdict")).not_to_contain_text(re.compile(FOR_PROGRAMS))
     page.get_by_role("link", name="See the payments").click()
     expect(page.locator("#view h1")).to_have_text("Unmatched payments")
     expect(rows(page)).to_contain_text([payment])
@@ -106,7 +112,7 @@ def test_the_overview_links_to_whatever_needs_a_person(signed_in, system, client
     expect(rows(page)).to_contain_text([order["id"]])
 
 
-def test_a_pause_has_a_banner_and_is_why_an_order_is_still_pending(signed_in, client):
+def test_a_pause_has_a_banner_and_is_why_an_order_is_still_pending(signed_in, system, client):
     page = signed_in().page
     press(page, "Pause timeouts")
     page.get_by_label("Note").fill(MARKUP)
@@ -115,14 +121,59 @@ def test_a_pause_has_a_banner_and_is_why_an_order_is_still_pending(signed_in, cl
     expect(page.locator("#verdict")).to_contain_text("Timeouts are paused")
 
     order = overdue(client)
-    go(page, "orders?overdue=true")
+    tile = page.locator("#tiles .card", has_text="Overdue or held")
+    expect(tile.locator("dd")).to_have_text(["1", "held by the pause"])
+    tile.click()
     expect(rows(page)).to_have_count(1)
     page.get_by_role("link", name=order["id"]).click()
     expect(page.locator("#story")).to_contain_text(re.compile("still pending.*are paused"))
+
+    go(page, "orders?overdue=true")
+    expect(rows(page)).to_have_count(1)
+    execute(system, "ALTER TABLE orders ADD CONSTRAINT slow CHECK (status = 'pending') NOT VALID")
     press(page, "Resume")
     press(page, "Resume timeouts")
     expect(page.locator("#pause")).to_be_hidden()
+    execute(system, "ALTER TABLE orders DROP CONSTRAINT slow")  # it ends after the list's reload
+    expect(page.locator("#view")).to_contain_text("No order matches")
     assert ended(client, order)["cancel_reason"] == "timeout"
+
+
+def test_a_pause_is_lengthened_and_an_old_form_leaves_a_newer_pause_alone(signed_in, client):
+    page = signed_in().page
+    dialog = page.get_by_role("dialog")
+    press(page, "Pause timeouts")
+    theirs = ok(client.post("/v1/pause", json={"expires_in": "23h", "note": "The bank is down"}))
+    order = overdue(client)
+    press(dialog, "Pause")
+    expect(dialog).to_contain_text(re.compile("changed nothing.*The bank is down"))
+    assert ok(client.get("/v1/pause")) == theirs
+    press(dialog, "Close")
+
+    press(page, "Make it longer")
+    dialog.get_by_label("By").select_option("4 hours")
+    press(dialog, "Lengthen the pause")
+    expect(dialog).to_contain_text("24 hours from now at the latest")
+    dialog.get_by_label("By").select_option("30 minutes")
+    press(dialog, "Lengthen the pause")
+    expect(toast(page)).to_contain_text("Timeouts are paused until")
+    longer = ok(client.get("/v1/pause"))
+    assert seconds_between(theirs["expires_at"], longer["expires_at"]) == 1800
+    assert (longer["note"], read(client, order)["status"]) == ("The bank is down", "pending")
+
+
+def test_a_receiver_that_refuses_every_event_is_counted_and_is_not_all_clear(
+    signed_in, system, client
+):
+    wait_for(lambda: not listed(client, "/v1/deliveries"))
+    system.shop.answer = lambda received: web.Response(status=401)
+    for _ in range(3):
+        create(client)
+    page = signed_in().page
+    expect(page.get_by_role("link", name="See the webhooks")).to_be_visible()
+    expect(page.locator("#webhooks-badge")).to_have_text("3 waiting")
+    page.get_by_role("link", name="Waiting webhooks").click()
+    expect(rows(page.locator("#deliveries"))).to_have_count(3)
 
 
 def test_a_dead_receiver_is_a_warning_and_gets_all_that_waits_when_it_is_back(
@@ -133,6 +184,7 @@ def test_a_dead_receiver_is_a_warning_and_gets_all_that_waits_when_it_is_back(
     orders = [failed, *(create(client) for _ in range(12))]
     page = signed_in().page
     expect(page.locator("#verdict")).to_contain_text(re.compile("has taken no event.*HTTP 503"))
+    expect(page.locator("#webhooks-badge")).to_have_text("13 waiting")
     page.get_by_role("link", name="See the webhooks").first.click()
     expect(page.locator("#receivers")).to_contain_text(re.compile("Down.*1 failed.*HTTP 503"))
     page.get_by_label("Status").select_option("Failed")
@@ -156,13 +208,23 @@ def test_a_refused_webhook_about_no_order_is_listed_with_no_link(signed_in, syst
     assert (row.get_by_role("link").count(), visit.errors) == (0, [])
 
 
-def test_a_resend_to_a_receiver_that_is_gone_says_what_to_do(signed_in, system, client):
+def test_a_receiver_that_is_gone_stands_out_and_its_backlog_is_moved(signed_in, system, client):
     [order] = failed_webhooks(system, 1)
+    gone = "'00000000000000aa'"
+    execute(
+        system,
+        "CREATE TEMP TABLE old AS SELECT * FROM receivers LIMIT 1;"
+        f"UPDATE old SET id = {gone}, url = 'http://old.example/hook';"
+        f"INSERT INTO receivers SELECT * FROM old; UPDATE deliveries SET receiver_id = {gone}",
+    )
+    system.shop.answer, system.shop.received = lambda received: None, []
     page = signed_in("webhooks").page
-    refusal = {"code": "receiver_not_configured", "detail": "Replay with `to_receiver_id`."}
-    page.route("**/replay", lambda route: route.fulfill(status=409, json=refusal))
-    press(page, f"Resend order.created for order {order['id']}")
-    expect(toast(page)).to_contain_text("Refused. This receiver is no longer in WEBHOOK_URLS.")
+    expect(rows(page).filter(has_text="Not configured")).to_contain_text("1 failed")
+    expect(rows(page.locator("#deliveries"))).to_contain_text(["No receiver"])
+    assert page.get_by_role("button", name="Resend order").count() == 0
+    press(page, "Move the webhooks for http://old.example/hook")
+    press(page, "Move them")
+    wait_for(lambda: system.shop.about(order["id"]))
 
 
 def test_an_order_that_fails_to_end_is_listed_with_its_error(signed_in, system, client):

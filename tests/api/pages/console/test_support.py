@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import PHONE
 from tests.support.calls import (
+    TERMS,
     cancel,
     create,
     ended,
@@ -57,14 +58,29 @@ def test_search_finds_an_order_by_its_start_or_a_reference_and_shows_markup_as_t
     assert [(row["id"], row["description"]) for row in downloaded(page)] == [(order["id"], MARKUP)]
     search(page, unmatched(system, 777))
     expect(rows(page)).to_contain_text([re.compile(r"\$7.77.*Unmatched")])
-    assert [row["amount"] for row in downloaded(page)] == ["777"]
+    assert [row["amount_decimal"] for row in downloaded(page)] == ["7.77"]
     search(page, "../stats?<i>")
     expect(page.locator("#view")).to_contain_text("Nothing matches")
     assert (page.locator("#content img").count(), visit.errors) == (0, [])
     go(page, "order=../stats")
     expect(page.locator("#view").get_by_role("alert")).to_be_visible()
     go(page, "order=nobody")
-    expect(page.locator("#view")).to_contain_text("No order has this id")
+    expect(page.locator("#view")).to_contain_text("No order has this number")
+
+
+def test_a_search_pages_through_every_match_and_keeps_the_keyboards_place(signed_in, client):
+    ids = [f"many-{number:03}" for number in range(130)]
+    ok(client.post("/v1/orders/batch", json={"orders": [{"id": id_, **TERMS} for id_ in ids]}))
+    page = signed_in("search?q=many-").page
+    expect(rows(page)).to_have_count(100)
+    assert [row["id"] for row in downloaded(page)] == ids
+    page.get_by_role("link", name="Next").click()
+    expect(rows(page)).to_have_count(30)
+    expect(rows(page).first).to_be_focused()
+    page.get_by_role("link", name="many-120").click()
+    expect(page.locator("#story")).to_be_visible()
+    page.go_back()
+    expect(rows(page).nth(20)).to_be_focused()
 
 
 def test_the_same_search_again_finds_a_payment_that_has_arrived_since(signed_in, client):
@@ -92,13 +108,20 @@ def test_filters_go_by_the_browsers_days_and_survive_a_reload(signed_in, system,
     page.get_by_label("From").fill("2024-03-31")
     page.get_by_label("To", exact=True).fill("2024-03-31")
     page.get_by_label("Status").select_option("Cancelled")
+    date = page.get_by_label("Days in Europe/Berlin, by")
+    expect(date).to_have_value("ended")
+    expect(page.locator("#view")).to_contain_text("No order matches")  # they all ended today
+    date.select_option("When it was created")
     expect(rows(page)).to_have_count(3)
     page.get_by_label("Reason").select_option("On request")
     expect(rows(page)).to_have_count(2)
     page.reload()
     expect(rows(page).get_by_role("link")).to_have_text([last["id"], first["id"]])
-    exported = [(order["id"], order["description"]) for order in downloaded(page)]
-    assert exported == [(last["id"], "'=1+1"), (first["id"], "'=1+1")]
+    columns = ("description", "amount_decimal", "created_at", "timezone")
+    assert [tuple(map(order.get, columns)) for order in downloaded(page)] == [
+        ("'=1+1", "10.00", f"2024-03-31 {time}", "Europe/Berlin")
+        for time in ("23:59:59", "00:00:00")
+    ]
 
     page.go_back()
     expect(page.get_by_label("Reason")).to_have_value("")
@@ -127,6 +150,9 @@ def test_an_order_is_extended_changed_cancelled_and_erased(signed_in, client):
     page.get_by_label("Amount in USD").fill("8,20")
     press(page, "Save changes")
     expect(dialog).to_contain_text("Write the amount like 19.99")
+    page.get_by_label("Amount in USD").fill("2")
+    press(page, "Save changes")
+    expect(dialog).to_contain_text("has already received $3.00")
     page.get_by_label("Amount in USD").fill("8.2")
     as_it_was = dialog.get_by_label("Deadline").input_value()
     dialog.get_by_label("Deadline").fill("2020-01-01T12:00")
@@ -150,7 +176,8 @@ def test_an_order_is_extended_changed_cancelled_and_erased(signed_in, client):
     press(page, "Erase the text")
     expect(page.locator(".timeline")).to_contain_text("Text erased")
     assert "Ada" not in page.inner_text("#content")
-    assert (read(client, order)["description"], visit.errors) == (None, [])
+    assert read(client, order)["description"] is None
+    assert [each for each in visit.errors if "409" not in each] == []
 
 
 def test_a_change_never_overwrites_one_made_meanwhile(signed_in, client):
