@@ -83,6 +83,11 @@ def lost(old, new, path=""):
             is_problem_list = key == "examples" and path.endswith("problem+json")
             if key in PROSE and not are_names and not is_problem_list:
                 continue
+            if key == "default" and is_told_in_words(value, new):
+                continue
+            if key == "properties":  # a field that every answer has needs no default
+                always = new.get("required", ())
+                value = {n: f | {"default": None} if n in always else f for n, f in value.items()}
             if key not in new:
                 yield f"{path}/{key}"
             elif not path.endswith("/examples"):
@@ -93,6 +98,13 @@ def lost(old, new, path=""):
                 yield f"{path}/{item}"
     elif old != new and not is_wider(path, old, new):
         yield f"{path}: was {old}, is {new}"
+
+
+def is_told_in_words(default, field):
+    """Generators make a field with a `default` required, so it stands in the description."""
+    return default is None or f"By default, `{json.dumps(default)}`." in field.get(
+        "description", ""
+    )
 
 
 def is_wider(path, old, new):
