@@ -19,7 +19,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate
-SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium nginx pgbouncer redis-7 redis-8 valkey maven npm php prometheus
+SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium nginx pgbouncer redis-7 redis-8 valkey maven npm php prometheus faketime
 GET_BROKERS := scripts/get-servers redis-server postgresql maven iproute2 rabbitmq-3 rabbitmq-4 && \
 	scripts/get-jars kafka rocketmq elasticjob xxl-job/2 xxl-job/3
 

@@ -87,7 +87,9 @@ async def run_process(
         }
         intake = next((loop for loop in loops if isinstance(loop, Intake)), None)
         parties = [*service.parties, *(receiver.id for receiver in service.receivers)]
-        heartbeat = Heartbeat(service.database, role, histograms, intake, disk, parties)
+        heartbeat = Heartbeat(
+            service.database, role, histograms, intake, disk, parties, service.trust
+        )
         supervisor = Supervisor(
             [*loops, heartbeat, SilenceWatch(cast(LimitedDatabase, service.database))]
         )

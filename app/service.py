@@ -8,6 +8,7 @@ from math import ceil
 
 from app.db.base import Database
 from app.db.connect import Installation, open_database, read_installation
+from app.db.trust import Trust
 from app.delay.base import Source, Timers
 from app.delay.broker.timers import BrokerTimers
 from app.delay.heap import Heap
@@ -86,10 +87,11 @@ class Service:
         self.timers = make_timers(settings, installation, self.schedule)
         self._clock = clock
         self._worker = secrets.randbits(53) + 1  # marks its leases
-        self._waits = Waits(holds := _holds(settings))
+        self.trust = Trust()
+        self._waits = Waits(holds := _holds(settings), self.trust)
         with_aliases = [each.name for each in adapters() if each.has_aliases]
         policy = RefundPolicy(KEYS_FOR_CALLS.keys(), settings.auto_refund, with_aliases)
-        self.ledger = Ledger(database, self.timers, holds, self._waits, policy)
+        self.ledger = Ledger(database, self.timers, holds, self._waits, policy, self.trust)
         self.creator = OrderCreator(self.ledger)
         self.payment_service = PaymentService(self.ledger)
         self.attempt_service = AttemptService(self.ledger)

@@ -21,7 +21,7 @@ from chaos.gauges import Gauges
 from chaos.patient_shop import PatientShop
 from chaos.rig import TOPOLOGIES, Rig
 from chaos.sabotage import SAFEGUARDS, copy_source
-from chaos.stream import run_buyers, run_flash_sale, run_pauses
+from chaos.stream import run_buyers, run_finance, run_flash_sale, run_pauses
 from chaos.upgrade import Upgrade
 from tests.support.load import FeedReader
 from tests.support.releases import LAST, installed
@@ -34,9 +34,12 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--seed", type=int, default=0)
     add("--seconds", type=float, default=60, help="of load and faults (default: 60)")
-    add("--rate", type=int, help="orders a second (default: twice --buyers; once with --without)")
+    add("--rate", type=int, help="orders a second (default: twice --buyers)")
     add(
-        "--buyers", type=int, default=30, help="of those, how many are not in batches (default: 30)"
+        "--buyers",
+        type=int,
+        default=30,
+        help="of those, how many are not in the sale (default: 30)",
     )
     add("--upgrade", action="store_true", help="start on the last release, and upgrade it")
     add("--redis", choices=TOPOLOGIES, help="default: the seed's remainder by 3 picks one")
@@ -49,7 +52,7 @@ def parse_options() -> argparse.Namespace:
 
     if options.seconds < 5:
         parser.error("--seconds must be 5 or more")
-    options.rate = options.rate or options.buyers * (1 if options.without else 2)
+    options.rate = options.rate or options.buyers * 2
     if not 0 < options.buyers <= options.rate <= HIGHEST_RATE:
         parser.error(f"--buyers must be 1 or more, and --rate from that to {HIGHEST_RATE}")
     if sabotages := [SAFEGUARDS[name] for name in options.without]:
@@ -82,6 +85,7 @@ async def run(rig: Rig, options: argparse.Namespace) -> bool:
             tasks.create_task(run_buyers(shop, rig, options.seed, options.buyers, over))
             in_batches = options.rate - options.buyers
             tasks.create_task(run_flash_sale(shop, rig, options.seed, in_batches, over))
+            tasks.create_task(run_finance(shop, rig, options.seed, over))
             tasks.create_task(dealer.run(over, options.pause))
             if options.upgrade:
                 await upgrade.run(options.seconds)

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from chaos import confirm_hook
-from chaos.provider import PROVIDERS
+from chaos.provider import PROVIDERS, STRIPE
 from chaos.rig import GRACE_SECONDS, Rig
 from tests.support.fake_provider import Checkout
 from tests.support.load import PRICE, Shop, sleep_until
@@ -16,6 +16,8 @@ CHANCE_OF_VOUCHER = 0.1
 CHANCE_OF_FREE = 0.05
 CHANCE_OF_REMINDERS = 0.2
 CHANCE_OF_DEBIT = 0.25  # among those who pay at a checkout
+# What a buyer in the sale does with the checkout, and how often.
+IN_THE_SALE = {"leave": 88, "pay": 8, "debit": 1, "overpay": 1, "fall short": 1, "voucher": 1}
 
 
 def draw_reminders(random: Random, rig: Rig) -> list[dict[str, Any]]:
@@ -68,6 +70,33 @@ class Buyer:
         if self._check_out in chosen:  # a checkout must pay in full, for the checks to be exact
             chosen = [self._discount if deed == self._change_amount else deed for deed in chosen]
         await asyncio.gather(*(deed() for deed in chosen))
+
+    async def buy_in_the_sale(self, hold: float) -> None:
+        """Place an order with a checkout, as a shop's usual sale does, and mostly leave it."""
+        rig, random, shop = self._rig, self._random, self._shop
+        [deed] = random.choices([*IN_THE_SALE], [*IN_THE_SALE.values()])
+        name = STRIPE if deed == "overpay" else random.choice(PROVIDERS)
+        falls_short = deed == "fall short" and rig.is_upgraded
+        checkout = rig.provider.open(name, self._id, PRICE - falls_short, "USD")
+        self._price = PRICE * 4 // 5 if deed == "overpay" else PRICE
+        if in_one := rig.is_upgraded and deed != "debit":
+            attempt = {"provider": name, "reference": checkout.reference}
+            answer = await shop.create_one(self._id, hold, amount=self._price, attempt=attempt)
+        else:
+            answer = await shop.create_one(self._id, hold, amount=self._price)
+        if answer.ok and not in_one:
+            answer = await shop.attempt(self._id, name, checkout.reference)
+        if not answer.ok or deed == "leave":
+            return
+        if deed == "voucher" and rig.has_hook:
+            await self.pay_at_shop()
+            return
+        await self._bide()
+        if deed == "debit":
+            if rig.provider.start_slow_payment(checkout.reference):
+                await self._settle_debit(checkout, answer.body["id"])
+        elif rig.provider.pay(checkout.reference) and falls_short:
+            rig.near_misses.add(self._id)
 
     async def pay_at_shop(self) -> None:
         """The shop takes the money even while it is down. It reports it late, or never."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from random import Random
 from typing import Any
 
 import msgspec
@@ -15,8 +16,9 @@ from chaos import confirm_hook
 from chaos.inbox import as_released
 from chaos.last_holds import hold_last_orders
 from chaos.patient_shop import PatientShop
-from chaos.provider import PROVIDERS
+from chaos.provider import PROVIDERS, STRIPE
 from chaos.rig import Rig
+from chaos.stream import see_to_money
 from tests.support.audit import Breach, Promise, audit, timeouts
 from tests.support.cross_checks import (
     audit_checkouts,
@@ -24,7 +26,9 @@ from tests.support.cross_checks import (
     audit_flags,
     audit_lateness,
     audit_ledger,
+    audit_near_misses,
     audit_paid_orders,
+    audit_refunds,
     audit_reminders,
     audit_stock,
     audit_webhooks,
@@ -58,10 +62,12 @@ class Checker:
 
     async def check(self) -> Findings:
         rig, shop = self._rig, self._shop
+        await self._finish_with_money()
         breaches = await self._end_without_redis()
         breaches += await hold_last_orders(rig, shop, self._reader, self._patience)
         await shop.wait_until_ended(self._patience)
         await self._wait_for(self._money_has_arrived)
+        await self._finish_with_money()
         await self._wait_for(self._reminders_have_fired)
         await self._wait_for(self._redis_is_clear)  # let stale timers do their worst
         listing, feed, old_feed = await self._read_everything()
@@ -71,6 +77,9 @@ class Checker:
         breaches += audit_webhooks(feed, rig.inbox.sent.copy(), rig.inbox.accepted)
         breaches += audit_webhooks(old_feed, rig.inbox.sent_by_release.copy(), old_feed)
         breaches += audit_ledger(rig.provider.ledger, listing.payments, PROVIDERS)
+        paid_back = ((r.checkout.payment_reference, r.amount) for r in rig.provider.refunds)
+        breaches += audit_refunds(paid_back, listing)
+        breaches += audit_near_misses(shop.history, rig.near_misses, listing.orders)
         breaches += audit_stock(
             listing.orders, shop.reserved, rig.inbox.shipped.copy(), rig.inbox.released.copy()
         )
@@ -85,6 +94,17 @@ class Checker:
             "nothing left in Redis": self._left_in_redis,
         }
         return Findings(listing, breaches, troubles)
+
+    async def _finish_with_money(self) -> None:
+        """Finance goes on until no near miss waits, and Stripe owes nobody."""
+        shop, give_up = self._shop, time.monotonic() + self._patience
+        while time.monotonic() < give_up:
+            await see_to_money(shop, Random(0))
+            pending = await shop.page("/v1/orders", Order, status="pending", limit=PAGE)
+            due = await shop.page("/v1/refunds", Refund, status="due", provider=STRIPE, limit=1)
+            if not due.data and self._rig.near_misses.isdisjoint(o.id for o in pending.data):
+                return
+            await asyncio.sleep(0.2)
 
     async def _end_without_redis(self) -> list[Breach]:
         """Freeze all of Redis until the last orders have ended, so that no rebuild can help."""
@@ -107,7 +127,7 @@ class Checker:
             if checkout.stopped_at
         }
         return [
-            *audit_checkouts(history, orders, stopped),
+            *audit_checkouts(history, (o for o in orders if o.id not in rig.near_misses), stopped),
             *audit_confirmations(orders if rig.has_hook else [], hook.said_unpaid),
             *audit_paid_orders(provider.ledger, orders, "attempts_unverified"),
             *audit_paid_orders(hook.ledger.values(), orders, "unconfirmed"),

@@ -65,9 +65,12 @@ def _show_mix(rig: Rig, shop: PatientShop, listing: Listing) -> None:
         return {id_ for name, id_ in attempts.items() if checkouts[name].provider == provider}
 
     features = {
+        "with a checkout": {*shop.history.attempts.values()},
         "with a checkout at Stripe": with_checkout(STRIPE),
         "with a checkout behind the close hook": with_checkout(BEHIND_THE_HOOK),
         "with a slow debit": {c.order_id for c in rig.provider.checkouts.values() if c.was_slow},
+        "with a near miss": rig.near_misses,
+        "with a refund that was sent": {r.checkout.order_id for r in rig.provider.refunds},
         "that the confirm hook answered for": {*rig.hook.said_unpaid, *rig.hook.said_paid},
         "paid at the shop": rig.hook.ledger.keys(),
         "extended": {order.id for order in with_event("order.extended")},

@@ -51,6 +51,7 @@ class Rig:
         self.has_hook = has_hook
         self.is_upgraded = release is None  # no process of the release is left
         self.migrated_at = datetime.now(UTC)  # until then, the release may time orders out blind
+        self.near_misses: set[str] = set()  # orders whose checkout took a little too little
         self.silences: list[Span] = []  # of the shop or the provider, which hold orders up
         self.shop_is_up = asyncio.Event()
         self.shop_is_up.set()

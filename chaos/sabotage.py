@@ -66,6 +66,18 @@ SAFEGUARDS = {
         (Edit("timeouts/states.py", '("open", "nobody")', '("open", "nobody", "none")'),),
         ("silence the provider",),
     ),
+    # A near miss is an ordinary part payment, so its order times out with the money in hand.
+    "near-miss": Sabotage(
+        (Edit("timeouts/states.py", "if has_mismatch:", "if False:"),), ("flush Redis",)
+    ),
+    # A refund whose answer was lost is sent again, unasked and under a new key.
+    "refund-once": Sabotage(
+        (
+            Edit("providers/stripe/adapter.py", "_decode(reply, Refunds).news()", "RefundNews()"),
+            Edit("providers/stripe/adapter.py", 'f"{order.key}-{order.sent_at}"', "None"),
+        ),
+        ("make the provider fail and hang",),
+    ),
 }
 
 

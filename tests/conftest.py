@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.processes import Deployment
-from tests.support.servers import Postgres, RedisServer
+from tests.support.servers import Child, Postgres, RedisServer
 from tests.support.templates import PostgresTemplate, SqliteTemplate
 
 pytest_plugins = [
@@ -35,6 +35,16 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """Start the longest files first, so that no run ends with one process working alone."""
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A failure shows the logs of the servers and processes around it, which CI then keeps."""
+    report = yield
+    if report.failed:
+        logs = filter(None, (child.latest_log for child in list(Child.everyone)))
+        report.sections += [(f"The end of {name}", text) for name, text in logs]
+    return report
 
 
 def pytest_collection_finish():
@@ -103,6 +113,3 @@ def deployment(migrated, tmp_path, postgres_url, redis_server):
     """A migrated PostgreSQL and an empty Redis, with no process started yet."""
     with Deployment(tmp_path, postgres_url, redis_server.url) as deployment:
         yield deployment
-        for process in deployment.processes:
-            # pytest shows this only when the test has failed.
-            print(f"--- {process.url}\n{process.output[-4_000:]}")

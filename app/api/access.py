@@ -60,6 +60,7 @@ NEEDS: dict[str, Need] = {
 }
 # These depend on more than the route.
 BULK_RELEASE = _act("order.release_many")
+TAKE_AS_PAID = NEEDS["POST /v1/payments/{id}/accept"]  # by lowering an order's amount
 SEE_RECEIVERS_PATHS = _act("")  # where tokens often sit
 
 

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from app.cli import (
+    backup,
     compare,
     demo,
     extend,
@@ -39,6 +40,7 @@ for tool in (
     upkeep.sweep,
     upkeep.audit,
     upkeep.doctor,
+    backup.backup,
     compare.compare,
 ):
     cli.command(rich_help_panel="For operators")(tool)

@@ -1,9 +1,11 @@
 """What a database URL says."""
 
+import os
 import re
+from itertools import cycle
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from app.db.postgres_options import ESCAPE_PASSWORD, check_files, read_options, system_trust
 from app.kit.urls import without_secrets
@@ -99,6 +101,21 @@ def postgres_dsn(url: str) -> str:
             options.setdefault("host", unquote(hosts))
         address = f"postgresql://{login}{at}{database and '/'}{database}"
     return f"{address}?{urlencode(options)}" if options else address
+
+
+def hosts_of(url: str) -> list[tuple[str, int]]:
+    """Return each host that a PostgreSQL URL names, with its port."""
+    address, _, query = postgres_dsn(url).partition("?")
+    options = dict(parse_qsl(query))
+    listed = options.get("host") or urlsplit(address).netloc.rpartition("@")[2]
+    names = listed.split(",")
+    ports = options.get("port", os.environ.get("PGPORT", "5432")).split(",")
+    hosts = []
+    for name, port in zip(names, cycle(ports)):
+        has_own = re.fullmatch(r"(\[.*\]|[^:]*):(\d+)", name)
+        host, its_port = has_own.groups() if has_own else (name, port)
+        hosts.append((unquote(host).strip("[]"), int(its_port)))
+    return hosts
 
 
 def connect_arguments(url: str) -> dict[str, Any]:

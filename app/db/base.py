@@ -92,6 +92,14 @@ class Database(ABC):
         """Free the locks of this installation's frozen processes, and say how many there were."""
         return 0
 
+    async def awaited_standby(self) -> str | None:
+        """Name the standby for which commits hang, if any. Until the next call, writes fail."""
+        return None
+
+    async def check_writable(self) -> None:
+        """Raise if the database does not answer, or is known to take no writes."""
+        await self.now()
+
     async def wait_for_writers(self, table: str) -> None:  # noqa: B027 - SQLite has one at a time
         """Return once each transaction that is now writing a table, or locking its rows, has ended.
 
@@ -143,6 +151,12 @@ class Wrapped(Database):
 
     async def wait_for_writers(self, table: str) -> None:
         await self._database.wait_for_writers(table)
+
+    async def awaited_standby(self) -> str | None:
+        return await self._database.awaited_standby()
+
+    async def check_writable(self) -> None:
+        await self._database.check_writable()
 
     async def give_way(self) -> None:
         await self._database.give_way()

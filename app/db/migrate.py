@@ -1,12 +1,13 @@
 """Bringing the schema up to date with Alembic. Migrations that run at once take turns."""
 
+import asyncio
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import asyncpg
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
@@ -14,7 +15,7 @@ from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from app.db.address import connect_arguments, schema_of, sqlite_path
+from app.db.address import schema_of, sqlite_path
 from app.db.connect import SCHEMA, explaining_failure
 from app.db.fence import move_fence
 from app.db.namespace import (
@@ -25,8 +26,15 @@ from app.db.namespace import (
     enter_schema,
     visible_names,
 )
-from app.db.online_indexes import BEFORE_INDEXES, WITH_INDEXES, build_on_large_tables
-from app.db.postgres import CONNECT_SECONDS
+from app.db.online_indexes import (
+    BEFORE_INDEXES,
+    INDEXED_TABLES,
+    WITH_INDEXES,
+    build_on_large_tables,
+    is_large,
+)
+from app.db.postgres import CONNECT_SECONDS, is_behind_pooler
+from app.db.primary import Primary
 from app.kit.errors import StartupError
 
 T = TypeVar("T")
@@ -37,14 +45,31 @@ LOCK_MS = 250  # how long one try for a table's lock may hold requests up
 
 
 async def migrate(url: str) -> None:
+    if sqlite_path(url) is None:
+        await _refuse_index_builds_through_a_pooler(url)
     if await with_schema_locked(url, _upgrade_until_indexes):
-        with explaining_failure(url):
-            connection = await _connect(url)
-            try:
-                await build_on_large_tables(connection, schema_of(url))
-            finally:
-                await connection.close()
+        async with _connected(url) as connection:
+            await build_on_large_tables(connection, schema_of(url))
         await with_schema_locked(url, _upgrade)
+
+
+async def _refuse_index_builds_through_a_pooler(url: str) -> None:
+    """All else is one transaction. The builds need a lock that outlasts theirs."""
+    with explaining_failure(url):
+        if not await is_behind_pooler(Primary(url)):
+            return
+    if await with_schema_locked(url, _must_build_indexes):
+        raise StartupError(
+            "this upgrade builds indexes on large tables, which is not safe through a pooler such "
+            "as PgBouncer. Nothing was changed: run `orderclock migrate` once with "
+            "ORDERCLOCK_DATABASE_URL leading to PostgreSQL itself"
+        )
+
+
+def _must_build_indexes(connection: Connection) -> bool:
+    if not "" < _revision(connection) < WITH_INDEXES:
+        return False
+    return any(connection.exec_driver_sql(is_large(table)).first() for table in INDEXED_TABLES)
 
 
 async def with_schema_locked(url: str, work: Callable[[Connection], T]) -> T:
@@ -127,9 +152,18 @@ def _revision(connection: Connection) -> str:
 
 
 async def _connect(url: str) -> Any:
-    return await asyncpg.connect(
-        **connect_arguments(url), timeout=CONNECT_SECONDS, statement_cache_size=0
-    )
+    async with asyncio.timeout(CONNECT_SECONDS):
+        return await Primary(url).connect(statement_cache_size=0)
+
+
+@asynccontextmanager
+async def _connected(url: str) -> AsyncIterator[Any]:
+    with explaining_failure(url):
+        connection = await _connect(url)
+        try:
+            yield connection
+        finally:
+            await connection.close()
 
 
 async def _on_postgres(url: str, work: Callable[[Connection], T]) -> T:

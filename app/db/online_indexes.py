@@ -37,18 +37,22 @@ BEFORE_INDEXES = "0003"  # the first schema with all their columns
 WITH_INDEXES = "0009"
 LARGE_TABLE = 10_000  # rows. A smaller one is indexed in a few milliseconds
 
+_INDEXES = INDEXES_OF_0004 | INDEXES_OF_0006 | INDEXES_OF_0007 | INDEXES_OF_0009
+INDEXED_TABLES = {table for table, _ in _INDEXES.values()}
 _LOCK = int.from_bytes(b"orderidx")
+
+
+def is_large(table: str) -> str:
+    return f"SELECT 1 FROM {table} OFFSET {LARGE_TABLE} LIMIT 1"
 
 
 async def build_on_large_tables(connection: Any, schema: str | None) -> None:
     """Safe to run again after it was cut short, and twice at once."""
-    inside = f'"{schema}".' if schema else ""  # a search path would outlive us behind a pooler
+    inside = f'"{schema}".' if schema else ""
     large = [
         (name, inside + table, definition)
-        for name, (table, definition) in (
-            INDEXES_OF_0004 | INDEXES_OF_0006 | INDEXES_OF_0007 | INDEXES_OF_0009
-        ).items()
-        if await connection.fetchval(f"SELECT 1 FROM {inside}{table} OFFSET {LARGE_TABLE} LIMIT 1")
+        for name, (table, definition) in _INDEXES.items()
+        if await connection.fetchval(is_large(inside + table))
     ]
     if not large:
         return

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import asyncpg
 
-from app.db.address import connect_arguments, schema_of
+from app.db.address import schema_of
 from app.db.base import Collision, Database, DatabaseDown, Row, Session, TooSlow, Write
+from app.db.primary import Primary
 from app.db.sql import Sql
 
 CONNECT_SECONDS = 3.0
@@ -52,6 +53,14 @@ _WRITERS = Sql("""
     WHERE relation = to_regclass(:table) AND mode IN ('RowShareLock', 'RowExclusiveLock')
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """)
+
+# Such a commit is on the primary's disk, and nobody can see it yet.
+_AWAITED_STANDBY = Sql("""
+    SELECT current_setting('synchronous_standby_names') FROM pg_stat_get_activity(NULL)
+    WHERE wait_event = 'SyncRep' AND query_start < statement_timestamp() - interval '3 seconds'
+    LIMIT 1
+""")
+_IS_READ_ONLY = Sql("SELECT current_setting('transaction_read_only') = 'on'")
 
 # SQLSTATE prefixes: connection, transaction state (a standby, an idle timeout), login,
 # no such database, resources, lock timeout, shutdown, I/O.
@@ -124,9 +133,11 @@ class _Session(Session):
 
 class Postgres(Database):
     def __init__(
-        self, pool: "asyncpg.Pool[Any]", behind_pooler: bool, schema: str | None = None
+        self, pool: "asyncpg.Pool[Any]", primary: Primary, behind_pooler: bool, schema: str | None
     ) -> None:
         self._pool = pool
+        self._primary = primary
+        self._awaited_standby: str | None = None
         self._behind_pooler = behind_pooler
         self._begin_pooled = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED; {_set_all('SET LOCAL', schema)}"
@@ -145,12 +156,12 @@ class Postgres(Database):
         async def leave_as_is(connection: Any) -> None:
             """Sessions change no state that needs a reset, which would cost a round trip."""
 
-        arguments, schema = connect_arguments(dsn), schema_of(dsn)
+        primary, schema = Primary(dsn), schema_of(dsn)
         # By this name an installation tells its own stalled transactions from another's.
         name = "orderclock" if schema in (None, "public") else f"orderclock {schema}"
-        behind_pooler = await _is_behind_pooler(arguments)
+        behind_pooler = await is_behind_pooler(primary)
         pool = await asyncpg.create_pool(
-            **arguments,
+            connect=primary.connect,
             min_size=0,
             max_size=connections,
             timeout=CONNECT_SECONDS,
@@ -161,16 +172,33 @@ class Postgres(Database):
             connection_class=_Connection,
             server_settings={"application_name": name},
         )
-        return cls(pool, behind_pooler, schema)
+        return cls(pool, primary, behind_pooler, schema)
 
     def reading(self) -> AbstractAsyncContextManager[Session]:
         return self._session(begin=False)
 
     def single_write(self, durable: bool = True) -> AbstractAsyncContextManager[Session]:
+        self._refuse_while_commits_hang()
         return self._session(begin=False)  # a chain says in its statement that it needs no fsync
 
     def transaction(self) -> AbstractAsyncContextManager[Session]:
+        self._refuse_while_commits_hang()
         return self._session(begin=True)
+
+    async def awaited_standby(self) -> str | None:
+        rows = await self.read(_AWAITED_STANDBY)
+        self._awaited_standby = rows[0][0] if rows else None
+        return self._awaited_standby
+
+    async def check_writable(self) -> None:
+        if (await self.read(_IS_READ_ONLY))[0][0]:
+            raise DatabaseDown("PostgreSQL: this server is a standby, or is read-only")
+        self._refuse_while_commits_hang()
+
+    def _refuse_while_commits_hang(self) -> None:
+        """A commit that hangs keeps its server process even if we hang up, until none is left."""
+        if self._awaited_standby:
+            raise DatabaseDown("PostgreSQL: commits wait for its synchronous standby")
 
     async def end_stalled_transactions(self) -> int:
         return len(await self.read(_END_STALLED))
@@ -231,17 +259,23 @@ class Postgres(Database):
             hang_up()
             raise
         except (asyncpg.ConnectionDoesNotExistError, asyncpg.ReadOnlySQLTransactionError):
-            await self._pool.expire_connections()  # the others lead to the same server
+            await self._doubt_server()
             raise
         finally:
+            if asyncio.get_running_loop().time() >= watchdog.when():
+                await self._doubt_server()
             watchdog.cancel()
             await self._pool.release(connection)
 
+    async def _doubt_server(self) -> None:
+        self._primary.doubt()
+        await self._pool.expire_connections()  # the others lead to the same server
 
-async def _is_behind_pooler(arguments: dict[str, Any]) -> bool:
+
+async def is_behind_pooler(primary: Primary) -> bool:
     """A pooler greets a client with a process id of its own making."""
     async with asyncio.timeout(CONNECT_SECONDS):
-        connection = await asyncpg.connect(**arguments, statement_cache_size=0)
+        connection = await primary.connect(statement_cache_size=0)
         try:
             async with connection.transaction():
                 backend: int = await connection.fetchval("SELECT pg_backend_pid()")

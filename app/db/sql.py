@@ -3,6 +3,7 @@
 SQLite reads the same text once these phrases are respelled:
 
     now_ms()                            the database's clock, in epoch milliseconds
+    server_id()                         changes when the server restarts or is replaced
     = ANY(:ids)                         membership of a list
     = ANY(string_to_array(:ids, ' '))   the same, sent more cheaply, if no member holds a space
     = ANY(ARRAY(SELECT ...))            a subquery that runs once, which IN does not promise
@@ -24,9 +25,12 @@ import msgspec
 _POSTGRES_NOW = "CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS bigint)"
 _SQLITE_NOW = "CAST(round((julianday('now') - 2440587.5) * 86400000) AS integer)"
 
+_POSTGRES_SERVER = "CAST(date_part('epoch', pg_postmaster_start_time()) * 1000 AS bigint)"
+
 _QUOTED = r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*"""
 _PARAMETER = r"(?<![:\w]):(\w+)"
 _NOW = r"\bnow_ms\(\)"
+_SERVER = r"\bserver_id\(\)"
 _WORDS = r"\bstring_to_array\(:(\w+), ' '\)"
 _RECORDS = r"\bjson_to_recordset\(:(\w+)\) AS (\w+)\(([^)]*)\)"
 
@@ -35,7 +39,8 @@ class Sql:
     """One statement, ready for either database. `for_sqlite` is for when the two must differ."""
 
     def __init__(self, text: str, for_sqlite: str | None = None) -> None:
-        self.postgres, self._postgres_names = _number(_replace(_NOW, _POSTGRES_NOW, text), "$")
+        for_postgres = _replace(_SERVER, _POSTGRES_SERVER, _replace(_NOW, _POSTGRES_NOW, text))
+        self.postgres, self._postgres_names = _number(for_postgres, "$")
         self.sqlite, self._sqlite_names = _number(_respell_for_sqlite(for_sqlite or text), "?")
         self._encoders: dict[str, Callable[[Any], str]] = {
             **{match[1]: _json for match in re.finditer(_RECORDS, text)},
@@ -129,4 +134,5 @@ _FOR_SQLITE: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(?<!:)\bctid\b": "rowid",
     r"\bFOR NO KEY UPDATE( SKIP LOCKED)?\b": "",
     _NOW: _SQLITE_NOW,
+    _SERVER: "0",
 }

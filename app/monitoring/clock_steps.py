@@ -1,34 +1,17 @@
 """Noticing that the database's clock has jumped, by timing it against a clock that never does."""
 
-import time
-from typing import NamedTuple
-
 from app.db.base import Database
 from app.db.incidents import count_incidents
 from app.db.sql import Sql
+from app.db.trust import Reading
 from app.kit.times import SECOND, format_time
 
 CLOCK_STEPPED = "clock_stepped"  # a kind of incident
 SMALLEST_STEP = SECOND
 DRIFT = 0.001  # the most that two sound clocks part by, as a fraction of the time that passes
 
-# It must go on while the machine sleeps. On Linux the monotonic clock stops; on macOS it does not.
-_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-
 # A step that was noted while the clock was far ahead would stay recent until that time came.
 _FORGET_FUTURE = Sql("DELETE FROM incidents WHERE kind = :kind AND minute > now_ms()")
-
-
-class Reading(NamedTuple):
-    """The database said `now` at some moment between two readings of the steady clock."""
-
-    sent: float
-    now: int
-    received: float
-
-
-def steady_ms() -> float:
-    return time.clock_gettime(_STEADY) * SECOND
 
 
 def step_between(earlier: Reading, later: Reading) -> int:

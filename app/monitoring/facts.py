@@ -89,6 +89,7 @@ class Facts:
     receivers_down: Sequence[ReceiverDown] = ()
     cancelled_unverified: Incidents = _NO_INCIDENTS  # in the last day
     clock_steps: Incidents = _NO_INCIDENTS  # in the last hour
+    awaited_standby: str | None = None  # for which commits hang
     # These three can come from the process that asks, where SQL cannot tell.
     expects_intake: bool = False
     disk_error: str | None = None
@@ -104,8 +105,12 @@ class Facts:
 
     @property
     def lacks_workers(self) -> bool:
-        """On a full disk they may well be running, and unable to say so."""
-        return not self.workers and not self.disk_error
+        return not self.workers and not self.takes_no_writes
+
+    @property
+    def takes_no_writes(self) -> bool:
+        """Workers may then well be running, and unable to say so."""
+        return bool(self.disk_error or self.awaited_standby)
 
 
 async def read_facts(
@@ -141,6 +146,7 @@ async def read_facts(
         ],
         cancelled_unverified=await recent_incidents(database, CANCELLED_UNVERIFIED, DAY),
         clock_steps=await recent_incidents(database, CLOCK_STEPPED, HOUR),
+        awaited_standby=await database.awaited_standby(),
         expects_intake=any(each.is_topic for each in receivers),
         disk_error=next(filter(None, disk_errors), None),
     )

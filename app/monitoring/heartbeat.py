@@ -8,18 +8,16 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import msgspec
-import structlog
 from msgspec import Struct
 
 from app.db.base import Database
 from app.db.connect import SCHEMA
 from app.db.sql import Sql
+from app.db.trust import Trust
 from app.kit.histogram import Histogram
 from app.kit.loops import Every, Loop
 from app.kit.times import DAY, MINUTE, SECOND
-from app.monitoring.clock_steps import Reading, record_step, steady_ms, step_between
-
-log = structlog.get_logger()
+from app.monitoring.database_watch import DatabaseWatch
 
 BEAT_SECONDS = 2.0
 LIVE_FOR = 6 * SECOND
@@ -89,8 +87,10 @@ class Heartbeat(Loop):
         intake: Fallible | None = None,
         disk: Fallible | None = None,
         parties: Sequence[str] = (),
+        trust: Trust | None = None,
     ) -> None:
-        super().__init__("heartbeat")
+        self._trust = trust or Trust()
+        super().__init__("heartbeat", self._trust.doubted)
         self._database = database
         self._id = secrets.token_hex(8)
         self._about = {
@@ -103,13 +103,15 @@ class Heartbeat(Loop):
         }
         self._intake = intake
         self._disk = disk
-        self._last_reading: Reading | None = None
+        self._watch = DatabaseWatch(database, self._trust, self._id)
         self._unreported = unreported
         self._minute = 0
         self._this_minute: dict[str, Histogram] = defaultdict(Histogram)
         self._time_to_forget = Every(600)
 
     async def run_once(self) -> float:
+        """The look comes first, since a beat would cover up the loss of the one before."""
+        await self._watch.look()
         await self._beat(running=True)
         if self._time_to_forget():
             for statement in _FORGET:
@@ -121,7 +123,7 @@ class Heartbeat(Loop):
 
     async def _beat(self, running: bool) -> None:
         """Write the whole of this minute's times, so that a write sent twice counts none twice."""
-        sent = steady_ms()
+        covered = set(self._trust.written)
         [(now,)] = await self._database.write(
             _BEAT,
             running=running,
@@ -129,7 +131,8 @@ class Heartbeat(Loop):
             disk_error=self._disk.error if self._disk else None,
             **self._about,
         )
-        await self._check_clock(Reading(sent, now, steady_ms()))
+        self._watch.note_beat(now)
+        self._trust.forget(covered)  # the beat stands for them now, and retention may delete them
         if (minute := now - now % MINUTE) != self._minute:
             self._minute = minute
             self._this_minute.clear()
@@ -140,12 +143,6 @@ class Heartbeat(Loop):
                 await self._database.write(
                     _SAVE_HISTOGRAM, minute=minute, name=name, id=self._id, times=times
                 )
-
-    async def _check_clock(self, reading: Reading) -> None:
-        if self._last_reading and (step := step_between(self._last_reading, reading)):
-            log.warning("the database's clock has jumped", ms=step)
-            await record_step(self._database, step, reading.now)
-        self._last_reading = reading  # last, so that a step that was not recorded is found again
 
 
 async def live_processes(database: Database) -> list[LiveProcess]:

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from app.kit.times import DAY, HOUR, MINUTE, SECOND, format_time
+from app.monitoring.database_watch import CLOCK_JUMPED, DATA_LOST
 from app.monitoring.facts import NIGHTLY_JOBS, Facts
 from app.orders.store.overdue import MOST_COUNTED
 
@@ -68,6 +69,28 @@ def _disk_full(facts: Facts) -> Trouble | None:
     return Trouble(
         f"The database's disk is full, so orders and payments are refused ({facts.disk_error}).",
         "Free some space, or raise the quota. Nothing needs a restart.",
+    )
+
+
+@_warning("standby_missing", "critical")
+def _standby_missing(facts: Facts) -> Trouble | None:
+    if not facts.awaited_standby:
+        return None
+    return Trouble(
+        "PostgreSQL's synchronous standby does not answer, so orders and payments are refused "
+        f"(synchronous_standby_names is {facts.awaited_standby}).",
+        "Bring the standby back, or name another. Nothing needs a restart.",
+    )
+
+
+@_warning("data_lost", "critical")
+def _data_lost(facts: Facts) -> Trouble | None:
+    if not (pause := facts.timeouts.pause) or pause.note != DATA_LOST:
+        return None
+    return Trouble(
+        f"The database has lost writes, as when a standby that lagged is promoted. Timeouts have "
+        f"been paused since {format_time(pause.started_at)}, because paid orders may look unpaid.",
+        'Follow "Restoring from a backup" in the runbook, from step 5. Only then resume.',
     )
 
 
@@ -162,8 +185,7 @@ def _orders_held(facts: Facts) -> Trouble | None:
 @_warning("topic_unread", "critical")
 def _topic_unread(facts: Facts) -> Trouble | None:
     readers = [worker for worker in facts.workers if worker.has_intake]
-    # On a full disk, no worker can say that it reads the topic.
-    if facts.disk_error or any(not reader.intake_error for reader in readers):
+    if facts.takes_no_writes or any(not reader.intake_error for reader in readers):
         return None
     unread = "Nobody is reading the orders topic, so its orders get no deadline"
     if readers:
@@ -304,13 +326,17 @@ def _cancelled_unverified(facts: Facts) -> Trouble | None:
 
 @_warning("clock_stepped", "warning")
 def _clock_stepped(facts: Facts) -> Trouble | None:
+    remedy = "Check that machine's time, and have NTP correct it gradually."
+    if (pause := facts.timeouts.pause) and pause.note == CLOCK_JUMPED:
+        jump = facts.clock_steps.detail or "ahead"
+        return Trouble(
+            f"The database's clock jumped {jump}, so timeouts are paused.",
+            f"{remedy} Resume once the clock is right.",
+        )
     if not facts.clock_steps.times:
         return None
-    return Trouble(
-        f"The database's clock jumped {facts.clock_steps.detail}, "
-        "so orders may have ended early or late.",
-        "Check that machine's time, and have NTP correct it gradually.",
-    )
+    jump = facts.clock_steps.detail
+    return Trouble(f"The database's clock jumped {jump}, which moves every deadline.", remedy)
 
 
 @_warning("refunds_failed", "warning")

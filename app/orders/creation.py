@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from app.db.base import Collision, Session, despite_collisions
+from app.db.trust import Written
 from app.kit import metrics
 from app.kit.actor import current_actor
 from app.kit.group_commit import GroupCommit
@@ -63,7 +64,7 @@ class OrderCreator:
                         raise result
                     registered.append(result)
                 timers = await _timers(session, registered)
-            self._start(timers)
+            self._start(registered, timers)
             return registered
 
         return await despite_collisions(attempt)
@@ -75,7 +76,7 @@ class OrderCreator:
         async with bulk.session_for(self._ledger.database, drafts) as session:
             results = await self._write(session, requests, allow_overdue)
             timers = await _timers(session, results)
-        self._start(timers)
+        self._start(results, timers)
         return results
 
     async def _write(
@@ -143,7 +144,9 @@ class OrderCreator:
             return Refused("attempt_conflict", detail)
         return Collision("the order was neither stored nor refused")  # as behind an invalid twin
 
-    def _start(self, timers: Mapping[str, int]) -> None:
+    def _start(self, results: Sequence[_Result], timers: Mapping[str, int]) -> None:
+        if last := next((r.order for r in results if isinstance(r, Registered) and r.is_new), None):
+            self._ledger.trust.written.append(Written(last.id, last.version))
         self._ledger.timers.add(timers)
         self._ledger.events_written.wake()
 

@@ -5,6 +5,7 @@ from typing import Literal
 from app.orders.models import Order
 
 Code = Literal[
+    "forbidden",
     "order_not_found",
     "refund_not_found",
     "attempt_not_found",

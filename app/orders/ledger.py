@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, Self
 from msgspec.structs import replace
 
 from app.db.base import Collision, Database, Session, despite_collisions
+from app.db.trust import Trust, Written
 from app.delay.base import Timers
 from app.kit import metrics
 from app.kit.actor import current_actor
@@ -53,7 +54,9 @@ class Ledger:
         holds: HoldLimits,
         follower: Follower,
         policy: RefundPolicy = NO_ADAPTERS,
+        trust: Trust | None = None,
     ) -> None:
+        self.trust = trust or Trust()
         self.policy = policy
         self.on_refund_sent: list[Callable[[], None]] = []
         self.database = database
@@ -122,7 +125,7 @@ class Ledger:
                     if (start := await changes.lock(session, order_id, self.holds)) is None:
                         raise order_not_found(order_id)
                     locked[order_id] = start
-                now = max(each.now for each in locked.values())
+                self.trust.check_clock(now := max(each.now for each in locked.values()))
                 starts = [replace(locked[id_], now=now, actor=current_actor()) for id_ in order_ids]
                 saved = await self._save(session, starts, await decide(session, starts))
             self._follow_up(starts, saved)
@@ -163,6 +166,7 @@ class Ledger:
         async with self.database.transaction() as session:
             ids = [each.order_id for each in requests]
             locked = {s.order.id: s for s in await changes.lock_if_free(session, ids, self.holds)}
+            self.trust.check_clock(max((each.now for each in locked.values()), default=0))
             with_known = await self._read_known(session, requests)
             for request in requests:
                 if start := locked.pop(request.order_id, None):
@@ -198,7 +202,8 @@ class Ledger:
         pairs = zip(starts, committed, strict=True)
         self.move_timers(c.order for start, c in pairs if c.order.check_at != start.order.check_at)
         self.move_timers(each for change in committed for each in change.reminders_to_save)
-        if any(change.events for change in committed):
+        if changed := [change.order for change in committed if change.events]:
+            self.trust.written += (Written(each.id, each.version) for each in changed)
             self.events_written.wake()
         self._follower.note_committed(committed)
         if any(refund.is_on_its_way for change in committed for refund in change.refunds):

@@ -36,14 +36,18 @@ class RefundService:
         self._database = ledger.database
 
     async def settle(
-        self, refund_id: str, reference: str | None = None, note: str | None = None
+        self,
+        refund_id: str,
+        reference: str | None = None,
+        note: str | None = None,
+        part: int | None = None,
     ) -> tuple[Refund, bool]:
         has_key = await self._has_key(refund_id)
 
         def settle(account: Account, refund: Refund, now: int) -> Account:
             if refund.is_with_provider and has_key:  # with none, no answer will ever come
                 raise refunds.on_its_way(refund)
-            return refunds.settle(account, refund, now, reference, note)
+            return refunds.settle(account, refund, now, reference, note, part)
 
         return await self._change_refund(refund_id, settle)
 

@@ -16,7 +16,7 @@ from app.db.chain import Chain
 from app.db.sql import Sql
 from app.kit.times import SECOND
 
-LEASE = 9 * SECOND  # renewed while the worker has the row in hand
+LEASE = 3 * SECOND  # how long a dead worker's call waits. A live one renews it each second
 PAGE = 5000
 
 # Each line has places of its own, so the second never holds the first up.

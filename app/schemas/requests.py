@@ -221,7 +221,7 @@ class Extension(_Timed):
 
 class PauseVersion(Strict):
     version: int | None = Field(
-        None, ge=0, le=2**31 - 1, description="Refuse if another pause is on than the one you read."
+        None, ge=0, le=2**31 - 1, description="That of the pause that you saw on, or 0 for none."
     )
 
 
@@ -308,6 +308,9 @@ class Settlement(Remark):
 
     reference: fields.Reference | None = Field(
         None, description="The provider's id for the refund."
+    )
+    amount: fields.Amount | None = Field(
+        None, description="If it was only a part. The rest is then due under a new id."
     )
 
 

@@ -96,6 +96,7 @@ async def claim(ledger: Ledger, callers: Callers | None, ids: Sequence[str]) -> 
         confirms=ledger.holds.confirms,
         close_lease=to_close.ms,
         confirm_lease=to_confirm.ms,
+        **ledger.trust.parameters(),
         **(callers.providers.queue.parameters if callers else {"me": 0, "parties": []}),
     )
     if callers:

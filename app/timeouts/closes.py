@@ -189,7 +189,13 @@ class Closes(Asking[Checkout, Reply]):
 
     async def _pass_to_shop(self, keys: Sequence[object]) -> dict[str, None]:
         lease = self._shop.lease_for(len(keys))
-        rows, orders = await self.write(_PASS_TO_SHOP, keys=keys, lease=lease.ms, lessee=lease.by)
+        rows, orders = await self.write(
+            _PASS_TO_SHOP,
+            keys=keys,
+            lease=lease.ms,
+            lessee=lease.by,
+            **self._ledger.trust.parameters(),
+        )
         if lease.by:
             self._shop.take(confirms.PARTY, await self._shop.queue.jobs(rows, orders))
         else:

@@ -13,6 +13,7 @@ from app.kit.actor import TIMER, acting_as
 from app.orders.ledger import Ledger
 from app.orders.models import Cause, is_reminder
 from app.orders.reminder_service import ReminderService
+from app.orders.store.gates import read_gates
 from app.orders.store.schedule import Schedule
 from app.timeouts.bad_orders import is_outage, leaving_out_bad
 from app.timeouts.claim import Callers, claim
@@ -102,7 +103,9 @@ class Expiry:
         waits = await self.schedule.waits(ids)
         checked.again |= {id_: wait for id_, wait in waits.items() if wait > 0}
         if due := [id_ for id_, wait in waits.items() if wait <= 0]:
-            now, gates = await self._ledger.read_gates()
+            async with self._ledger.database.reading() as session:
+                await self._ledger.trust.check_before_timeout(session)  # once, and not for each
+                now, gates = await read_gates(session)
             await asyncio.gather(*map(look_at, () if gates.is_paused(now) else due))
 
     async def _fire(self, ids: Sequence[str], checked: Checked) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from app.db.chain import Chain
 from app.db.connect import RULES
+from app.db.trust import IS_TRUSTED
 from app.events.models import Event
 from app.events.webhooks.dispatcher import QUEUE_TOLD, Dispatcher
 from app.kit.actor import TIMER
@@ -32,6 +33,7 @@ def pending_and_due(ids: str, by: str, condition: str) -> str:
         SELECT ctid FROM orders
         WHERE id = ANY({ids}) AND status NOT IN ('paid', 'cancelled')
             AND expires_at <= {by} AND {PAUSE_ENDS} <= {by} AND {condition}
+            AND {IS_TRUSTED}
         FOR NO KEY UPDATE SKIP LOCKED
     ))"""
 
@@ -142,6 +144,7 @@ class Finisher:
         """Return the orders that this call cancelled, each with its lateness in milliseconds."""
         database, dispatcher = self._ledger.database, self._dispatcher
         values = {"keys": keys, "me": self._worker, "asked_at": asked_at}
+        values |= self._ledger.trust.parameters()
         wanting = dispatcher.wanting("order.cancelled")
         if ready := [id_ for id_ in wanting if dispatcher.has_room(id_, len(keys))]:
             values |= {"receivers": [{"id": id_} for id_ in ready], "queued_for": " ".join(ready)}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from app.db.base import Session, Write
 from app.db.incidents import count_incidents
 from app.db.sql import Sql, columns, upsert
+from app.db.trust import Trust
 from app.orders.models import Change, HoldLimits
 from app.timeouts.metrics import lateness_of, note_timeouts_among
 from app.timeouts.steps import Call, Case, Close, Wait, advance
@@ -26,7 +27,8 @@ _FORGET_FAILURES = Sql("DELETE FROM order_failures WHERE order_id = ANY(:rows)")
 
 
 class Waits:
-    def __init__(self, holds: HoldLimits) -> None:
+    def __init__(self, holds: HoldLimits, trust: Trust | None = None) -> None:
+        self._trust = trust or Trust()
         self._holds = holds
         self.on_calls_planned: list[Callable[[], None]] = []
 
@@ -38,6 +40,8 @@ class Waits:
             return changes
         before = await read_cases(session, ours)
         after = [advance(case, self._holds) for case in before]
+        if any(lateness_of(case.change) is not None for case in after):
+            await self._trust.check_before_timeout(session)
         await _save(session, before, after)
         decided = {case.change.order.id: case.change for case in after}
         return [decided.get(change.order.id, change) for change in changes]

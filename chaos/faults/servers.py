@@ -85,6 +85,27 @@ def _promote(scene: Scene) -> bool:
     return True
 
 
+def _freeze_and_promote(scene: Scene) -> bool:
+    postgres = scene.rig.postgres
+    with scene.rig.database_outage():
+        postgres.primary.freeze()
+        time.sleep(scene.random.uniform(0, 2))
+        postgres.swap()
+        time.sleep(scene.random.uniform(0, 6))
+        postgres.standby.crash()
+        postgres.standby.follow(postgres.primary)
+    return True
+
+
+def _stop_standby(scene: Scene) -> bool:
+    with scene.rig.database_outage():
+        scene.rig.postgres.standby.crash()
+        time.sleep(scene.random.uniform(2, 8))
+        scene.rig.postgres.standby.start()
+        scene.rig.postgres.standby.wait_until_following(scene.rig.postgres.primary)
+    return True
+
+
 def _fault(
     name: str, target: str, strike: Callable[[Scene], bool], *only_on: str, rest: float = 0
 ) -> Fault:
@@ -103,6 +124,10 @@ FAULTS = [
     _fault("fail over a Sentinel master", "Redis", _fail_over, "sentinel"),
     _fault("fail over a Cluster node", "Redis", _fail_over, "cluster"),
     _fault("move slots", "Redis", _move_slots, "cluster"),
-    _fault("crash PostgreSQL", "database", _crash, rest=30),
-    _fault("promote the standby", "database", _promote, rest=60),
+    _fault("crash PostgreSQL", "database", _crash, rest=90),
+    _fault("promote the standby", "database", _promote, rest=180),
+    _fault(
+        "freeze the primary, and promote the standby", "database", _freeze_and_promote, rest=180
+    ),
+    _fault("stop the synchronous standby", "database", _stop_standby, rest=120),
 ]

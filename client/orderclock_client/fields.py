@@ -87,6 +87,7 @@ class Assignment(TypedDict):
 
 
 class Settlement(Note, total=False):
+    amount: int | None
     reference: str | None
 
 

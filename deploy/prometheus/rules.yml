@@ -233,6 +233,20 @@ groups:
           summary: The database's clock has jumped in the last hour.
           runbook: docs/runbook.md#orderclockclockstepped
 
+      - alert: OrderclockStandbyMissing
+        expr: max by (installation) (orderclock_warning{code="standby_missing"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Commits wait for PostgreSQL's synchronous standby.
+          runbook: docs/runbook.md#orderclockstandbymissing
+
+      - alert: OrderclockDataLost
+        expr: max by (installation) (orderclock_warning{code="data_lost"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The database has lost writes that it had acknowledged.
+          runbook: docs/runbook.md#orderclockdatalost
+
       - alert: OrderclockDiskFull
         expr: max by (installation) (orderclock_warning{code="disk_full"}) == 1
         labels: {severity: critical}

@@ -97,6 +97,14 @@ def test_support_releases_only_one_order_at_a_time(team):
     ok(team.client.post("/v1/releases", json={"order_ids": ["a"]}, headers=support))
 
 
+def test_support_cannot_pay_an_order_by_lowering_its_amount(team):
+    order = create(team.client)
+    ok(report(team.client, order, amount=100), 201)
+    path, support = f"/v1/orders/{order['id']}", bearer(team.keys["support"])
+    problem(team.client.patch(path, json={"amount": 100}, headers=support), 403, "forbidden")
+    assert ok(team.client.patch(path, json={"amount": 101}, headers=support))["status"] == "pending"
+
+
 def test_a_key_is_shown_once_works_at_once_and_ends_with_its_sessions(team):
     run, name = team.deployment.run, unique()
     key = team.deployment.key(name, "finance")
@@ -239,7 +247,9 @@ def test_a_pause_is_in_the_activity_and_an_old_form_cannot_replace_a_newer_one(t
         problem(admin.delete("/v1/pause", params=stale), 409, "version_conflict")
         assert ok(admin.get("/v1/pause")) == longer
         assert ok(admin.get(f"/v1/orders/{order['id']}"))["status"] == "pending"
-        ok(admin.delete("/v1/pause", params={"version": longer["version"]}))
+        ok(admin.delete("/v1/pause", params=(ended_one := {"version": longer["version"]})))
+        again = admin.post("/v1/pause", json={"expires_in": 5, **ended_one})
+        problem(again, 409, "version_conflict")
     acts = listed(team.client, "/v1/activity", actor="the-admin")
     assert [(each["action"], each["until"]) for each in acts[-3:]] == [
         ("pause.start", first["expires_at"]),

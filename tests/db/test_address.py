@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 
-from app.db.address import check_database_url, connect_arguments, postgres_dsn
+from app.db.address import check_database_url, connect_arguments, hosts_of, postgres_dsn
 from app.db.migrate import migrate
 from app.db.postgres_options import unmet_demands
 from app.kit.errors import StartupError
@@ -118,3 +118,16 @@ async def test_the_server_is_checked_as_each_form_asks(tmp_path, stack, monkeypa
     by_name = url.replace(urlsplit(url).hostname, "localhost")
     with pytest.raises(StartupError, match="cannot use the database"):
         await migrate(f"{by_name}?sslrootcert=system")
+
+
+@pytest.mark.parametrize(
+    ("url", "hosts"),
+    [
+        ("postgresql://u:p@a:1,b/name", [("a", 1), ("b", 5432)]),
+        ("postgresql://[::1]:7,[::2]/name?port=9", [("::1", 7), ("::2", 9)]),
+        ("postgresql:///name?host=a,b&port=1,2", [("a", 1), ("b", 2)]),
+        ("postgresql:///name?host=a:1&host=b:2", [("a", 1), ("b", 2)]),
+    ],
+)
+def test_each_host_of_a_url_has_its_port(url, hosts):
+    assert hosts_of(url) == hosts

@@ -104,6 +104,7 @@ async def test_a_full_disk_refuses_writes_until_there_is_room(tmp_path, folder, 
     await eventually(lambda: '"loop": "sweeper"' in served.output)
     assert ok(client.get("/v1/orders/due-0"))["status"] == "pending"
     ok(client.get("/healthz"))
+    assert "disk is full" in problem(client.get("/readyz"), 503, "database_unavailable")["detail"]
     seen = await eventually(
         lambda: not (s := ok(client.get("/v1/stats")))["workers_live"] and s, 20
     )

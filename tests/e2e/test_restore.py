@@ -31,7 +31,7 @@ class Site:
         runbook = (ROOT / "docs" / "runbook.md").read_text()
         section = runbook.split("\n## Restoring from a backup\n")[1].split("\n## ")[0]
         blocks = re.findall(r"(?s)```sh\n(.*?)```", section)
-        other_database = "pg_" if self._on_sqlite else "sqlite3"
+        other_database = "pg_" if self._on_sqlite else ("sqlite3", "orderclock backup")
         self.commands_left = [block for block in blocks if not block.startswith(other_database)]
 
     def deployment(self, source=ROOT, **settings):

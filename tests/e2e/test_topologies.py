@@ -5,9 +5,12 @@ from contextlib import AsyncExitStack
 
 import asyncpg
 import pytest
+from alembic import command
 
-from app.db.connect import read_installation
-from app.db.migrate import migrate
+from app.db.connect import SCHEMA, read_installation
+from app.db.migrate import alembic_config, migrate, with_schema_locked
+from app.db.online_indexes import LARGE_TABLE
+from app.kit.errors import StartupError
 from app.orders.store import lookups
 from tests.support.audit import summary
 from tests.support.inprocess import create, ended, listed, without_sweeper
@@ -202,6 +205,36 @@ async def test_nothing_stays_behind_on_a_poolers_connections(pgbouncer, open_on)
             stack.push_async_callback(connection.close)
             await connection.execute("BEGIN")
             assert await connection.fetch(left, ["statement_timeout", "lock_timeout"]) == []
+
+
+async def test_an_upgrade_through_a_busy_pooler_works_unless_it_must_build_indexes(
+    pgbouncer, postgres_url
+):
+    async def keep_busy():
+        connection = await asyncpg.connect(pgbouncer.url, statement_cache_size=0)
+        try:
+            while True:
+                await connection.execute("SELECT pg_sleep(0.002)")
+        finally:
+            connection.terminate()
+
+    await with_schema_locked(postgres_url, lambda c: command.upgrade(alembic_config(c), "0004"))
+    direct = await asyncpg.connect(postgres_url)
+    await direct.execute(f"""
+        INSERT INTO payments (id, provider, reference, amount, currency, paid_at, recorded_at,
+            outcome)
+        SELECT n, 'bank', n, 1, 'USD', 0, 0, 'unmatched' FROM generate_series(0, {LARGE_TABLE}) AS n
+    """)
+    others = [asyncio.create_task(keep_busy()) for _ in range(2 * POOL)]
+    with pytest.raises(StartupError, match=r"not safe through a pooler.*Nothing was changed"):
+        await migrate(pgbouncer.url)
+    assert await direct.fetchval("SELECT * FROM orderclock_schema") == "0004"
+
+    await direct.execute("DELETE FROM payments")
+    await asyncio.gather(*(migrate(pgbouncer.url) for _ in range(3)))
+    assert await direct.fetchval("SELECT * FROM orderclock_schema") == SCHEMA
+    assert [each.cancel() for each in others] == [True] * len(others)  # none has failed
+    await direct.close()
 
 
 async def test_everything_works_behind_pgbouncer(pgbouncer, deploy, receiver):

@@ -7,12 +7,12 @@ from aiohttp import web
 
 from app.db.base import DatabaseDown
 from app.db.incidents import count_incidents
+from app.db.trust import Reading
 from app.events.webhooks.receivers import parse_receiver
 from app.integrations.brokers.base import BrokerDown
 from app.integrations.delay_server.intake import Intake
 from app.kit.times import DAY, HOUR, MINUTE, format_time
-from app.monitoring import heartbeat
-from app.monitoring.clock_steps import Reading, steady_ms, step_between
+from app.monitoring.clock_steps import step_between
 from app.monitoring.disk import DiskWatch, WatchedDatabase
 from app.monitoring.facts import read_facts
 from app.monitoring.heartbeat import Heartbeat
@@ -237,12 +237,13 @@ def test_a_step_is_what_no_delay_can_explain(later, step):
     assert step_between(Reading(0, 0, 10), later) == step
 
 
-async def test_a_heartbeat_reports_a_step_of_the_clock_for_an_hour(service, monkeypatch):
-    beating = Heartbeat(service.database, "worker", {})
+async def test_a_heartbeat_reports_a_step_of_the_clock_for_an_hour(service):
+    beating = Heartbeat(service.database, "worker", {}, trust=service.trust)
     await beating.run_once()
     await beating.run_once()
     assert await warned(service) == {}
-    monkeypatch.setattr(heartbeat, "steady_ms", lambda: steady_ms() + HOUR)
+    steady = service.trust.steady
+    service.trust.steady = lambda: steady() + 3600
     await beating.run_once()
     assert "jumped back by 3," in (await warned(service))["clock_stepped"]
     await execute(service, f"UPDATE incidents SET minute = minute - {HOUR + MINUTE}")

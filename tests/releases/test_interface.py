@@ -22,6 +22,8 @@ NULLABLE_AFTER_0_1_0 = [
 ]
 # Null only for a kind of refund that 0.2.0 could not record, and that is never due.
 NULLABLE_AFTER_0_2_0 = ["/openapi/components/schemas/Refund/properties/order_id/type"]
+# 0.2.0 described a null here, and refused it.
+NEVER_NULL = ["/openapi/components/schemas/OrderUpdate/properties/amount/type"]
 
 
 def describe(source):
@@ -123,7 +125,7 @@ def test_every_command_flag_and_setting_is_there_and_no_new_one_is_required(desc
 def test_every_route_field_code_page_and_metric_is_there(version, observed):
     old, new = observed
     assert "orderclock_timeouts_total by" in old["labels"]
-    excused = (NULLABLE_AFTER_0_1_0 if version == "0.1.0" else []) + NULLABLE_AFTER_0_2_0
+    excused = (NULLABLE_AFTER_0_1_0 if version == "0.1.0" else NEVER_NULL) + NULLABLE_AFTER_0_2_0
     assert sorted(each.partition(":")[0] for each in lost(old, new)) == excused
 
 

@@ -50,6 +50,7 @@ class History:
     unknown: set[PaymentName] = field(default_factory=set)
     attempts: dict[str, str] = field(default_factory=dict)  # order ids, by checkout
     released: set[str] = field(default_factory=set)  # the orders that any release has named
+    accepted: set[str] = field(default_factory=set)  # payments, which changes their outcome
     pauses: list[Span] = field(default_factory=list)  # each from its answer to its earliest end
     reminders: dict[tuple[str, str], Mapping[str, Any]] = field(default_factory=dict)  # as sent
     reminder_set_at: dict[tuple[str, str], datetime] = field(default_factory=dict)  # as answered
@@ -230,7 +231,7 @@ def _money_told(listing: Listing) -> Iterator[Finding]:
     told: Counter[tuple[str, str | None, str]] = Counter()
     for event in listing.events:
         subject = event.data.refund if event.type.startswith("refund.") else event.data.payment
-        if subject and not event.type.startswith("order."):
+        if subject and not event.type.startswith(("order.", "refund.sent", "refund.failed")):
             told[event.type, subject.order_id, subject.id] += 1
         if (event.data.order is None) != (event.type == "payment.dismissed"):
             yield None, f"{event.type} {event.id} has the order {event.data.order}"
@@ -261,7 +262,9 @@ def _feed_whole(feed: Sequence[Event], live: Sequence[Event] | None) -> Iterator
 
 
 def _payments_recorded(history: History, payments: Sequence[Payment]) -> Iterator[Finding]:
-    for payment in history.payments.difference(payments):
+    for payment in (
+        p for p in history.payments.difference(payments) if p.id not in history.accepted
+    ):
         yield payment.order_id, f"acknowledged, but not listed as told: {payment}"
     refused = history.refused - history.unknown
     refused -= {(payment.provider, payment.reference) for payment in history.payments}

@@ -16,6 +16,8 @@ class MovableClock:
 
     def __init__(self):
         self.ahead_ms = 0
+        self.stepped_ms = 0  # the database's clock alone
+        self.stopped_at = None  # for the database, which then moves only by `skip`
         self.statements = []  # each that has been run on PostgreSQL, or would have been
 
     def __call__(self):
@@ -33,8 +35,11 @@ class MovableClock:
         shifted = copy(sql)
         for dialect in ("postgres", "sqlite"):
             now = getattr(_NOW, dialect)
+            base = f"CAST({self.stopped_at} AS bigint)" if self.stopped_at else now
             setattr(
-                shifted, dialect, getattr(sql, dialect).replace(now, f"({now} + {self.ahead_ms})")
+                shifted,
+                dialect,
+                getattr(sql, dialect).replace(now, f"({base} + {self.ahead_ms + self.stepped_ms})"),
             )
         return shifted
 

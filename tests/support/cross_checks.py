@@ -220,3 +220,34 @@ def _had_to_fire(asked: Mapping[str, Any], order: Order, latest: datetime) -> bo
     if "before_expiry" in asked:
         return latest < min(order.expires_at, order.paid_at or order.cancelled_at or latest)
     return order.cancelled_at is None or latest < order.cancelled_at
+
+
+def audit_refunds(paid_back: Iterable[tuple[str, int]], listing: Listing) -> list[Breach]:
+    """Hold what a provider paid back of each payment, by its reference, against what is settled."""
+    payments = {payment.id: payment for payment in listing.payments}
+    theirs = grouped(paid_back)
+    ours = grouped(
+        (payments[r.payment_id].reference, r.amount)
+        for r in listing.refunds
+        if r.status == "settled"
+    )
+    return [
+        Breach(
+            Promise.NO_MONEY_LOST, None, f"the provider paid back {paid} of {name}, not {listed}"
+        )
+        for name in {*theirs, *ours}
+        if (paid := sorted(theirs[name])) != (listed := sorted(ours[name]))
+    ]
+
+
+def audit_near_misses(
+    history: History, ids: Collection[str], orders: Iterable[Order]
+) -> list[Breach]:
+    """Find orders that were paid all but a little, and timed out with no person's word."""
+    return [
+        Breach(
+            Promise.NEVER_BLIND, order.id, "timed out with a near miss, though nobody released it"
+        )
+        for order, _ in timeouts(orders)
+        if order.id in ids and order.id not in history.released
+    ]

@@ -43,7 +43,10 @@ class Installation:
         loops += [] if role == "worker" else [service.keyring]
         parties = [*service.parties, *(each.id for each in service.receivers)]
         lateness = {"lateness": metrics.lateness.unreported}
-        heartbeat = Heartbeat(service.database, role, lateness, parties=parties)
+        service.trust.steady = self.clock
+        heartbeat = Heartbeat(
+            service.database, role, lateness, parties=parties, trust=service.trust
+        )
         supervisor = await enter(
             running([each for each in (*loops, heartbeat) if each.name not in without])
         )

@@ -89,6 +89,8 @@ class Shop:
         answer = await self._change("/v1/orders", {"id": order_id, **_terms(deadline), **fields})
         if answer.ok:
             self.history.will_remind(order_id, fields.get("reminders", ()))
+            if attempt := fields.get("attempt"):
+                self.history.attempts[attempt["reference"]] = order_id
         return answer
 
     async def remind(self, order_id: str, name: str, **when: object) -> Answer:
@@ -117,6 +119,13 @@ class Shop:
 
     async def keep(self, refund_id: str) -> Answer:
         return await self._post(f"/v1/refunds/{refund_id}/keep", {})
+
+    async def send(self, refund_id: str) -> Answer:
+        return await self._post(f"/v1/refunds/{refund_id}/send", {})
+
+    async def accept(self, payment_id: str) -> Answer:
+        self.history.accepted.add(payment_id)
+        return await self._post(f"/v1/payments/{payment_id}/accept", {})
 
     async def cancel(self, order_id: str) -> Answer:
         return await self._change(f"/v1/orders/{order_id}/cancel", {})

@@ -9,8 +9,13 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
+import weakref
+from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
+import psutil
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -70,7 +75,10 @@ def is_alive(pid):
 class Child:
     """A process that logs to a file, and can be stopped, killed, frozen and started again."""
 
+    everyone: ClassVar = weakref.WeakSet()
+
     def __init__(self, log):
+        self.everyone.add(self)
         self._log = log
         self._process = None
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -87,6 +95,12 @@ class Child:
     def output(self):
         """Everything it has written so far, over all of its starts."""
         return self._log.read_text(errors="replace")
+
+    @property
+    def latest_log(self):
+        """Its log's name and end, if it has written to it in the last few minutes."""
+        is_fresh = self._log.exists() and time.time() - self._log.stat().st_mtime < 400
+        return (self._log.name, self.output[-6_000:]) if is_fresh else None
 
     def stop(self):
         """Ask it to finish, and return its exit code."""
@@ -144,6 +158,7 @@ class Postgres(Child):
     def __init__(self, directory, *extra_args):
         super().__init__(Path(directory) / "postgres.log")
         self.port = free_port()
+        self.environment = {}
         self._extra_args = extra_args
         self._programs = find_program("initdb").resolve().parent
         self._names = (f"orders_{number}" for number in itertools.count(1))
@@ -185,7 +200,11 @@ class Postgres(Child):
         self._spawn(
             [self._programs / "postgres", "-D", self._data, *flags, *self._extra_args],
             cwd="/",
-            env={**os.environ, "LC_ALL": "C"},  # On macOS it won't start with no locale set.
+            env={
+                **os.environ,
+                "LC_ALL": "C",
+                **self.environment,
+            },  # On macOS it won't start with no locale set.
             **self._owner,
         )
         ask = [self._programs / "pg_isready", "--quiet", *self._address]
@@ -194,6 +213,19 @@ class Postgres(Child):
     def stop(self):
         """Shut down cleanly, without waiting for clients to leave."""
         return self._end(signal.SIGINT)
+
+    def freeze(self):
+        """Its port still accepts connections, and nothing answers."""
+        self._signal_all(signal.SIGSTOP)
+
+    def thaw(self):
+        self._signal_all(signal.SIGCONT)
+
+    def _signal_all(self, number):
+        self._process.send_signal(number)
+        for child in psutil.Process(self.pid).children() if self.running else ():
+            with suppress(psutil.NoSuchProcess):
+                child.send_signal(number)
 
     def crash(self):
         """End every backend at once with no checkpoint, so that the next start replays the WAL."""

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from app.kit import metrics
 from tests.support.installation import HOLD
+from tests.support.receiver import SECRET
 from tests.support.waiting import eventually
 
 DAY = 86_400
@@ -269,3 +270,31 @@ async def test_orders_that_cannot_be_written_are_listed_and_hold_up_no_other(wit
     await oc.ended(*ids)
     assert lateness() - late > 30 * 60  # which is ours, and so shows
     assert await oc.listed("failing-orders") == []
+
+
+@one_database
+@pytest.mark.parametrize("hook", ["confirm_url", "close_url"])
+async def test_a_worker_that_dies_while_it_asks_delays_the_order_by_under_5_s(
+    installation, receiver, hook
+):
+    hooks, plug = {hook: receiver.url, "webhook_secrets": [SECRET]}, asyncio.Event()
+    oc = await installation.start("api", **hooks)
+    oc.clock.stopped_at = await oc.service.database.now()
+    await oc.create("a")
+    if hook == "close_url":
+        await oc.register("a", "bank", "session")
+
+    def answer(received):
+        if len(receiver.received) == 1:
+            plug.set()
+        return (
+            web.json_response({"status": "closed"}) if hook == "close_url" else saying()(received)
+        )
+
+    receiver.answer = answer
+    await oc.start("worker", plug=plug, **hooks)
+    oc.clock.skip(HOLD + 2)
+    await eventually(plug.is_set, 30)
+    await oc.start("worker", **hooks)
+    oc.clock.skip(4)
+    assert (await oc.ended("a"))[0]["cancel_reason"] == "timeout"

@@ -8,6 +8,7 @@ from app.api.call import Call, answer
 from app.api.openapi import keyless
 from app.api.problems import Problem
 from app.api.routing import OpenRoute
+from app.db.base import DatabaseDown
 from app.schemas import answers
 
 router = APIRouter(tags=["Health"], route_class=OpenRoute)
@@ -35,11 +36,17 @@ async def check_health(call: Call) -> Response:
     openapi_extra=keyless("database_unavailable"),
 )
 async def check_readiness(call: Call) -> Response:
-    """The database answers. With the timers' server down, it says so and is still ready."""
+    """The database takes writes. With the timers' server down, it says so and is still ready."""
     try:
         with call.admission.probes.place():
-            await asyncio.wait_for(call.service.database.now(), DATABASE_SECONDS)
+            await asyncio.wait_for(call.service.database.check_writable(), DATABASE_SECONDS)
     except TimeoutError:
         raise Problem("database_unavailable", "The database did not answer in time.") from None
+    except DatabaseDown as outage:
+        if outage.__cause__:  # a driver's message may name a host or a user
+            raise
+        raise Problem("database_unavailable", f"{outage}.") from None
+    if call.service.monitor.disk.error:
+        raise Problem("database_unavailable", "The database's disk is full, so no order can end.")
     status, timer = ("ok", "up") if await call.service.timers.ping() else ("degraded", "down")
     return answer(answers.Readiness.of(status=status, database="up", timer=timer))

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
+from app.api.access import TAKE_AS_PAID
 from app.api.call import Call, answer
 from app.api.openapi import refuses
 from app.api.routing import BatchRoute, IdToCancel, KeyedRoute, OrderId
 from app.orders.erase import erase
-from app.orders.errors import Invalid, order_not_found
+from app.orders.errors import Invalid, Refused, order_not_found
 from app.orders.models import Change, new_attempt, new_id
 from app.orders.rules import lifecycle, updates
 from app.orders.store import listing, lookups
@@ -133,8 +134,14 @@ async def update_order(call: Call, id: OrderId, body: OrderUpdate) -> Response:
     `expires_in: 0` times it out now, once its providers and your confirm hook have been asked.
     """
     ledger, asked = call.service.ledger, body.update()
-    change = await ledger.apply(id, lambda start: updates.update(start, asked, ledger.holds))
-    return _changed(call, change)
+
+    def update(start: Change) -> Change:
+        change = updates.update(start, asked, ledger.holds)
+        if change.order.status == "paid" and not call.may(TAKE_AS_PAID):
+            raise Refused("forbidden", "That amount would pay the order, which finance decides.")
+        return change
+
+    return _changed(call, await ledger.apply(id, update), asked.deadline is not None)
 
 
 @router.post(
@@ -154,7 +161,7 @@ async def extend_order(call: Call, id: OrderId, body: Extension) -> Response:
     change = await ledger.apply(
         id, lambda start: lifecycle.extend(start, body.deadline(), ledger.holds)
     )
-    return _changed(call, change)
+    return _changed(call, change, moves_deadline=True)
 
 
 @router.post(
@@ -200,9 +207,9 @@ async def list_failing_orders(call: Call, query: Annotated[Paging, Query()]) -> 
     return call.page("failing", data, found[-2].seq if len(found) > query.limit else None)
 
 
-def _changed(call: Call, change: Change) -> Response:
+def _changed(call: Call, change: Change, moves_deadline: bool = False) -> Response:
     order = change.order
     about = {"order_id": order.id, "amount": order.amount, "currency": order.currency}
-    ends_at = order.expires_at if order.status == "pending" else None
+    ends_at = order.expires_at if moves_deadline else None
     call.note_act(change.events, **about, ends_at=ends_at)
     return answer(call.show(order, change.now))

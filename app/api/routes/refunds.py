@@ -40,12 +40,14 @@ async def list_refunds(call: Call, query: Annotated[RefundQuery, Query()]) -> Re
     openapi_extra=refuses("refund_not_found", "refund_closed", "refund_sent"),
 )
 async def settle_refund(call: Call, id: RefundId, body: Settlement | None = None) -> Response:
-    """Record that you have given all of it back. Sent again, it changes nothing.
+    """Record that you have given it back. Sent again, it changes nothing.
 
     The answer then has the header `Idempotent-Replayed: true`, as it does for `keep`.
     """
     body = body or Settlement()
-    return _answer(call, *await call.service.refund_service.settle(id, body.reference, body.note))
+    return _answer(
+        call, *await call.service.refund_service.settle(id, body.reference, body.note, body.amount)
+    )
 
 
 @router.post(

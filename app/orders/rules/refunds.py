@@ -32,10 +32,21 @@ def owe_refund(
 
 
 def settle(
-    account: Account, refund: Refund, now: int, reference: str | None, note: str | None
+    account: Account,
+    refund: Refund,
+    now: int,
+    reference: str | None,
+    note: str | None,
+    part: int | None,
 ) -> Account:
-    """The shop has given the money back."""
+    """The shop has given the money back, or a part of it."""
     settled = replace(refund, status="settled", settled_at=now, reference=reference, note=note)
+    if refund.status == "due" and part and part != refund.amount:
+        if refund.is_on_its_way:
+            raise on_its_way(refund)
+        if part > refund.amount:
+            raise Invalid("amount", f"is more than is due, which is {refund.amount}")
+        return settle_part(account, refund, replace(settled, amount=part))
     return _close(account, refund, settled)
 
 
@@ -70,11 +81,11 @@ def fail(account: Account, refund: Refund, now: int, cause: str) -> Account:
     return account.with_refund(failed)
 
 
-def settle_part(account: Account, refund: Refund, settled: Refund, now: int) -> Account:
+def settle_part(account: Account, refund: Refund, settled: Refund) -> Account:
     """Whoever has heard of the due refund then hears that it is closed, and what is still due."""
     account = account.with_refund(settled)
     if rest := refund.amount - settled.amount:
-        return account.with_refund(new_refund(account, rest, refund.reason, now))
+        return account.with_refund(new_refund(account, rest, refund.reason, refund.created_at))
     return account
 
 
@@ -102,7 +113,7 @@ def record_by_hand(
 
     for due in [each for each in account.refunds if each.status == "due" and each not in sent]:
         if part := min(amount, due.amount):
-            account, amount = settle_part(account, due, settled(due, part), now), amount - part
+            account, amount = settle_part(account, due, settled(due, part)), amount - part
     if amount:
         return account.with_refund(settled(new_refund(account, amount, "at_provider", now), amount))
     return account

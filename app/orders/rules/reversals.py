@@ -69,7 +69,7 @@ def _take_back(account: Account, back: Reversal, amount: int, now: int) -> tuple
         account = (
             account.with_refund(told)
             if is_kept or refund.status != "due"
-            else settle_part(account, refund, told, now)
+            else settle_part(account, refund, told)
         )
         amount -= part
     return account, amount

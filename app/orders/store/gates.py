@@ -86,6 +86,8 @@ async def start(
     """Start a period in place of any that is on. From the return on, every timeout obeys it."""
     async with database.transaction() as session:
         last = await _end(session, kind, seen)
+        if seen and not last.is_on:
+            raise Refused("version_conflict", f"That {kind} has ended: read it, and decide again.")
         new = Period(last.now, last.number + 1, last.now, ends_at, note)
         this = {"kind": kind, "number": new.number}
         await session.run(_START, now=new.now, ends_at=ends_at, note=note, **this)
@@ -101,7 +103,7 @@ async def stop(database: Database, kind: str, seen: int | None = None) -> bool:
 
 
 async def _end(session: Session, kind: str, seen: int | None) -> Period:
-    """`seen` is the number of the latest period that the caller knows of."""
+    """`seen` is the number of the period that the caller takes to be on, or 0 for none."""
     await session.run(_ADD_KIND, kind=kind)
     await session.run(_TAKE_TURN, kind=kind)
     last = Period(*(await session.run(_PERIOD, kind=kind))[0])

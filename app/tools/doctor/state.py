@@ -60,7 +60,7 @@ def _workers(facts: Facts) -> Finding:
     if facts.workers:
         return Finding("workers", "ok", f"{len(facts.workers)} live")
     if not facts.lacks_workers:
-        return Finding("workers", "skipped", "they cannot report while the disk is full")
+        return Finding("workers", "skipped", "they cannot report while writes fail")
     remedy = "start `orderclock worker` or `orderclock serve`"
     return Finding("workers", "failed", "none is live, so no order will time out", remedy)
 
@@ -69,8 +69,8 @@ def _confirm_hook(facts: Facts) -> Finding:
     check = "confirm hook"
     if facts.worker_has_hook:
         return Finding(check, "ok", "a worker has it")
-    if facts.disk_error:
-        return Finding(check, "skipped", "workers cannot report while the disk is full")
+    if facts.takes_no_writes:
+        return Finding(check, "skipped", "workers cannot report while writes fail")
     detail = f"{PREFIX}CONFIRM_URL is set here, but no worker has it"
     return Finding(check, "failed", detail, "set it for every worker, and restart them")
 

@@ -161,10 +161,8 @@ class Books:
             self.announce(checkout)
 
     def paid_by(self, payment_reference):
-        paid = (
-            c for c in list(self.checkouts.values()) if c.payment_reference == payment_reference
-        )
-        return next(paid, None)
+        newest_first = reversed(list(self.checkouts.values()))  # a chaos run has very many
+        return next((c for c in newest_first if c.payment_reference == payment_reference), None)
 
     def refunds_of(self, checkout, *kinds):
         return [

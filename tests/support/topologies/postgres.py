@@ -15,10 +15,10 @@ from tests.support.waiting import wait_for
 class Member(Postgres):
     """As a primary, it acknowledges no commit until a standby has it on disk."""
 
-    def __init__(self, directory):
-        super().__init__(
-            directory, "--synchronous_standby_names=*", "--wal_retrieve_retry_interval=200ms"
-        )
+    def __init__(self, directory, is_synchronous=True):
+        self._is_synchronous = is_synchronous
+        names = "--synchronous_standby_names=" + ("*" if is_synchronous else "")
+        super().__init__(directory, names, "--wal_retrieve_retry_interval=200ms")
 
     def ask(self, statement):
         flags = ["--no-psqlrc", "--tuples-only", "--no-align", f"--command={statement}"]
@@ -36,16 +36,22 @@ class Member(Postgres):
         options += [*primary._address, f"--pgdata={self._data}"]
         self._run("pg_basebackup", *options, cwd="/", **self._owner)
         self.start()
-        ask = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"
+        self.wait_until_following(primary)
+
+    def wait_until_following(self, primary):
+        state = "sync" if self._is_synchronous else "async"
+        ask = f"SELECT count(*) FROM pg_stat_replication WHERE sync_state = '{state}'"
         wait_for(lambda: primary.ask(ask) == "1", seconds=60)
 
 
 class ReplicatedPostgres(Group):
     """A primary and a synchronous standby, which can swap roles any number of times."""
 
+    is_synchronous = True
+
     def _form(self):
-        self.primary = self._start(Member(self._directory / "first"))
-        self.standby = self._stack.push(Member(self._directory / "second"))
+        self.primary = self._start(Member(self._directory / "first", self.is_synchronous))
+        self.standby = self._stack.push(Member(self._directory / "second", self.is_synchronous))
         self.standby.follow(self.primary)
 
     def create_database(self):
@@ -57,11 +63,23 @@ class ReplicatedPostgres(Group):
     def promote(self):
         """Crash the primary, promote the standby, and rebuild the old primary as its standby."""
         self.primary.crash()
+        self.swap()
+        self.standby.follow(self.primary)
+
+    def swap(self):
+        """Promote the standby, and leave the old primary as it is."""
         if self.standby.ask("SELECT pg_promote()") != "t":
             raise RuntimeError(f"the standby was not promoted:\n{self.standby.output[-4_000:]}")
         self.primary, self.standby = self.standby, self.primary
         self.primary._names = self.standby._names
-        self.standby.follow(self.primary)
+
+
+class LaggingPostgres(ReplicatedPostgres):
+    is_synchronous = False
+
+    def catch_up(self):
+        written = self.primary.ask("SELECT pg_current_wal_lsn()")
+        wait_for(lambda: self.standby.ask(f"SELECT pg_last_wal_replay_lsn() >= '{written}'") == "t")
 
 
 class PgBouncer(Child):

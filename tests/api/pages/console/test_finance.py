@@ -57,16 +57,23 @@ def test_a_part_is_settled_and_the_focus_moves_to_the_next_row(signed_in, client
     press(page, f"Settle $10.00 for order {order['id']}")
     dialog.get_by_label("Amount paid back").fill("4")
     press(page, "Yes, it was paid back")
-    expect(dialog).to_contain_text("A part needs a reference")
-    dialog.get_by_label("Reference").fill("re_part")
-    press(page, "Yes, it was paid back")
     expect(toast(page)).to_have_text("Settled $4.00. The other $6.00 is still due.")
     assert [(r["amount"], r["status"]) for r in refunds(client, order)] == [
         (400, "settled"),
         (600, "due"),
     ]
-    expect(rows(page).last).to_contain_text("$6.00")
+    expect(rows(page).first).to_contain_text("$6.00")  # it has been owed the longest
     expect(rows(page).first).to_be_focused()
+
+    press(page, f"Settle $6.00 for order {order['id']}")
+    rest = refunds(client, order)[1]["id"]
+    ok(client.post(f"/v1/refunds/{rest}/settle", json={"amount": 100}))
+    dialog.get_by_label("Amount paid back").fill("2")
+    press(page, "Yes, it was paid back")
+    expect(dialog).to_contain_text(
+        re.compile(r"\$1.00.*already settled.*other \$5.00 is still due")
+    )
+    assert read(client, order)["amount_refunded"] == 500
 
 
 def test_going_back_in_a_bulk_settle_says_what_was_done_and_what_was_not(signed_in, client):

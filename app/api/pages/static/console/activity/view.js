@@ -30,7 +30,7 @@ const ACTS = {
   "refund.settle": "Settled a refund",
   "refund.keep": "Kept a refund's money",
   "refund.send": "Sent a refund",
-  "pause.start": "Paused timeouts",
+  "pause.start": "Started or lengthened a pause",
   "pause.end": "Resumed timeouts",
   "webhook.replay": "Sent webhooks again",
   "webhook.discard": "Discarded webhooks",

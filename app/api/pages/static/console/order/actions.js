@@ -40,7 +40,7 @@ function extend(session, order) {
 
 function change(session, order) {
   const { currency, amount_kept: received } = order;
-  const paysIt = received ? `Lowering it to ${money(received, currency)}, which was received, marks the order as paid for good.` : null;
+  const paysIt = received && session.may("payment.accept") ? `Lowering it to ${money(received, currency)}, which was received, marks the order as paid for good.` : null;
   const fixed = !canMoveDeadline(order) && { disabled: true, hint: "It has passed and nothing holds the order, so it can't be moved." };
   const readers = {
     amount: (text) => fromDecimal(text, currency) ?? mistake(`Write the amount like ${toDecimal(1999, currency)}, with no commas.`),

@@ -104,7 +104,7 @@ function item({ id, type, timestamp, data, actor }, { events, deliveries }) {
     "li",
     { "data-tone": tone },
     h("b", title),
-    actor && h("span.actor.id", ` ${byWhom(actor)}`),
+    actor && type !== "refund.due" && h("span.actor.id", ` ${byWhom(actor)}`),
     h("time.hint", { datetime: timestamp }, moment(timestamp)),
     detail && h("p", detail),
     undelivered,

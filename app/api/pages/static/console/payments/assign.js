@@ -1,6 +1,6 @@
 // Assigning a payment to an order. It can't be undone, so the order and the result are shown first.
 
-import { field } from "../shared/ask.js";
+import { Mistake, field } from "../shared/ask.js";
 import { h } from "../shared/dom.js";
 import { whenExactly } from "../shared/format.js";
 import { amountOf, money } from "../shared/money.js";
@@ -16,6 +16,7 @@ export const assign = (session, payment) => ({
   fields: [field("Order number", "order", { required: true, maxlength: 64, autocapitalize: "off", spellcheck: "false" })],
   confirm: "Show the order",
   async run({ order: typed }) {
+    if (typed.trim() === payment.order_id) throw new Mistake("This payment already belongs to that order. Name another.");
     const foreseen = await session.write(`payments/${payment.id}/assign`, { order_id: typed.trim(), dry_run: true });
     const order = await session.call(`orders/${encodeURIComponent(foreseen.order.id)}`);
     return { next: confirmation(session, payment, order, foreseen) };

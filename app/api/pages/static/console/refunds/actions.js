@@ -43,13 +43,13 @@ export function settle(session, refunds) {
 
 async function settlePart(session, refund, amount, { reference, note }) {
   if (amount > refund.amount) throw new Mistake(`Only ${amountOf(refund)} is due. Record any more from the order's page, as a refund of its payment.`);
-  if (!reference.trim()) throw new Mistake("A part needs a reference, so that it can't be recorded twice.");
-  const { wasDone } = await session.write(`payments/${refund.payment_id}/refunds`, { amount, reference: reference.trim(), note: note || null });
+  const closed = await session.write(`refunds/${refund.id}/settle`, { amount, reference: reference.trim() || null, note: note || null });
   session.ticked.delete(refund.id);
-  const part = money(amount, refund.currency);
-  if (wasDone) return { title: "This was already done", lines: [`${part} with this reference was already on record, and counts once.`] };
-  return `Settled ${part}. The other ${money(refund.amount - amount, refund.currency)} is still due.`;
+  if (closed.wasDone) return { title: "This was already done", lines: [alreadyClosed(closed, refund)] };
+  return `Settled ${amountOf(closed)}.${stillDue(closed, refund)}`;
 }
+
+const stillDue = (closed, asked) => (closed.amount < asked.amount ? ` The other ${money(asked.amount - closed.amount, asked.currency)} is still due.` : "");
 
 export function keep(session, refunds) {
   ask(session, {
@@ -82,7 +82,7 @@ function closer(session, refunds, verb, pastTense) {
       if (refunds.length > 1) progress(`${finished} of ${refunds.length} done…`);
       try {
         const closed = await session.write(`refunds/${refund.id}/${verb}`, body);
-        if (closed.wasDone) news.push(alreadyClosed(closed, unanswered.has(refund)));
+        if (closed.wasDone) news.push(alreadyClosed(closed, refund, unanswered.has(refund)));
         else done.push(refund);
       } catch (failure) {
         if (!["refund_closed", "refund_sent", "cannot_send"].includes(failure.code)) {
@@ -105,10 +105,10 @@ function closer(session, refunds, verb, pastTense) {
   return { run, leftUndone };
 }
 
-function alreadyClosed(refund, mayBeOurs) {
+function alreadyClosed(refund, asked, mayBeOurs) {
   if (refund.status === "due") return `${nameOf(refund)} was already sent on ${whenExactly(refund.sent_at)}, and goes only once.`;
   const reference = refund.reference ? `, with the reference ${refund.reference}` : "";
-  const fact = `${nameOf(refund)} was already ${[refund.status, byWhom(refund.closed_by)].filter(Boolean).join(" ")} on ${whenExactly(refund.settled_at ?? refund.kept_at)}${reference}.`;
+  const fact = `${nameOf(refund)} was already ${[refund.status, byWhom(refund.closed_by)].filter(Boolean).join(" ")} on ${whenExactly(refund.settled_at ?? refund.kept_at)}${reference}.${stillDue(refund, asked)}`;
   if (mayBeOurs) return `${fact} That may have been your own try, whose answer was lost.`;
   return refund.status === "settled" ? `${fact} Check that the buyer is not paid twice.` : fact;
 }

@@ -81,7 +81,7 @@ async function submit(question) {
   const changed = (name) => typed[name] !== initial[name];
   question.busy = no.disabled = true;
   say(h("p.hint", "Working…"));
-  const [outcome, error] = await run(typed, { changed, progress: (text) => say(h("p.hint", text)) }).then(
+  const [outcome, error] = await run(typed, { changed, progress: (text) => (isOpen() ? say(h("p.hint", text)) : toast(`Still at work: ${text}`)) }).then(
     (outcome) => [outcome],
     (error) => [null, error],
   );

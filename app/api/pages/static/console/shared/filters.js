@@ -39,7 +39,11 @@ export const days = (params) =>
  * The days of a list, and which of a row's dates they go by. `dates` has the words for each, such
  * as "created" and "ended". Its first is the one that a reader would assume.
  */
-export const daysBy = (dates, params) => [select(`Days in ${ZONE}, by`, "date", { date: dateOf(dates, params) }, dates), days(params)];
+export const daysBy = (dates, params) => [
+  select(`Days in ${ZONE}, by`, "date", { date: dateOf(dates, params) }, dates),
+  days(params),
+  params.from > params.to && h("p.bad", { role: "alert" }, "The first day is after the last."),
+];
 
 /** The API's filters for those days, both included. */
 export function period(dates, params) {

@@ -70,7 +70,7 @@ async function change(session, ...request) {
   } catch (failure) {
     if (failure.code !== "version_conflict") throw failure;
     const pause = (session.pause = await session.call("pause"));
-    const now = pause.paused ? `${pausedUntil(pause)} ${pause.note ?? ""}` : "It has ended since.";
-    return { title: "There is a newer pause", lines: ["A pause was set after you opened this form, so this try changed nothing.", now] };
+    const now = pause.paused ? `${pausedUntil(pause)} ${pause.note ?? ""}` : "Timeouts are not paused.";
+    return { title: "The pause has changed", lines: ["It was set or ended after you opened this form, so this try changed nothing.", now] };
   }
 }

@@ -8,7 +8,7 @@ const BAD_TIME = "A date is not valid.";
 const REFUSALS = {
   unauthorized: "You are not signed in.",
   read_only_key: "Your key can only read.",
-  forbidden: "Your role does not allow this.",
+  forbidden: ({ detail }) => (detail.includes("would pay") ? detail : "Your role does not allow this."),
   not_found: "There is nothing at this address.",
   order_not_found: "No order has this number. It must match exactly, in case too.",
   payment_not_found: "This payment is not on record.",

@@ -1,0 +1,86 @@
+"""How far this process believes the database: its clock, and that it has lost nothing.
+
+A watch looks before each heartbeat, and pauses timeouts if either has gone wrong. That is too
+late for a timeout in between. So each one is written only if the clock and the server are still
+those that the watch last saw.
+"""
+
+import time
+from collections import deque
+from collections.abc import Container
+from typing import NamedTuple
+
+from app.db.base import Session
+from app.db.sql import Sql
+from app.kit.errors import Outage
+from app.kit.loops import Clock, Wakeup
+from app.kit.times import END_OF_TIME, MINUTE, SECOND
+
+LARGEST_STEP = MINUTE  # a clock that jumps further ahead is not believed
+# After a restart or a failover, so that every other process can look for what it had written.
+SETTLING = 4 * SECOND
+REMEMBERED = 20
+
+IS_TRUSTED = "(SELECT now_ms() <= :latest AND server_id() = coalesce(:server, server_id()))"
+_IS_TRUSTED = Sql(f"SELECT {IS_TRUSTED}")
+
+# It must go on while the machine sleeps. On Linux the monotonic clock stops; on macOS it does not.
+_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+class Reading(NamedTuple):
+    """The database said `now` at some moment between two readings of the steady clock."""
+
+    sent: float
+    now: int
+    received: float
+
+
+class Written(NamedTuple):
+    order_id: str
+    version: int
+
+
+class Trust:
+    """Until it is given a reading, as in a command that has just started, it believes anything."""
+
+    def __init__(self, steady: Clock = lambda: time.clock_gettime(_STEADY)) -> None:
+        self.steady = steady
+        self.reading: Reading | None = None
+        self.server: int | None = None
+        self.written: deque[Written] = deque(maxlen=REMEMBERED)  # lately, and acknowledged
+        self.doubted = Wakeup()
+        self._settled_at = 0.0
+
+    def steady_ms(self) -> float:
+        return self.steady() * SECOND
+
+    def accept(self, reading: Reading, server: int) -> None:
+        if self.server not in (None, server):
+            self._settled_at = self.steady_ms() + SETTLING
+        self.reading, self.server = reading, server
+
+    def forget(self, covered: Container[Written]) -> None:
+        self.written = deque((each for each in self.written if each not in covered), REMEMBERED)
+
+    def parameters(self) -> dict[str, int | None]:
+        """Return those of IS_TRUSTED."""
+        is_settled = self.steady_ms() >= self._settled_at
+        return {"latest": self._latest() if is_settled else 0, "server": self.server}
+
+    def check_clock(self, now: int) -> None:
+        """For any change to an order: by a clock that has jumped, a payment would look late."""
+        if now > self._latest():
+            self.doubted.wake()
+            raise Outage("the database's clock has jumped ahead")
+
+    async def check_before_timeout(self, session: Session) -> None:
+        if not (await session.run(_IS_TRUSTED, **(asked := self.parameters())))[0][0]:
+            if asked["latest"]:  # or else the watch knows already
+                self.doubted.wake()
+            raise Outage("the database has restarted or its clock has jumped, and is being checked")
+
+    def _latest(self) -> int:
+        if self.reading is None:
+            return END_OF_TIME
+        return self.reading.now + round(self.steady_ms() - self.reading.sent) + LARGEST_STEP
