@@ -2,13 +2,14 @@
 # make example       set up and run the example shop, with a pretend provider; SHOP=node or php
 # make test          set up and run the tests; ARGS goes to pytest
 # make test-all      also test-slow, which needs more servers, and test-brokers
+# make test-containers  run docker-compose.yml under Podman, as root
 # make chaos         break things under load and check the promises; ARGS="--help" lists options
 # make bench         measure orderclock beside its peers; ARGS="--help" lists options
 # make lint          ruff, strict mypy and import-linter
 # make requirements  pin what pyproject.toml asks for; ARGS=--upgrade moves to the newest versions
 
-.PHONY: run example test test-slow test-brokers test-all test-servers stripe-mock chaos bench lint \
-	requirements
+.PHONY: run example test test-slow test-brokers test-containers test-all test-servers stripe-mock \
+	chaos bench lint requirements
 
 # Tests start hundreds of processes, and without cached bytecode each would compile everything.
 unexport PYTHONDONTWRITEBYTECODE
@@ -19,9 +20,9 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate
-SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium nginx pgbouncer redis-7 redis-8 valkey maven npm php prometheus faketime
+SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium nginx pgbouncer redis-7 redis-8 valkey maven npm php prometheus faketime buildah mmdebstrap
 GET_BROKERS := scripts/get-servers redis-server postgresql maven iproute2 rabbitmq-3 rabbitmq-4 && \
-	scripts/get-jars kafka rocketmq elasticjob xxl-job/2 xxl-job/3
+	scripts/get-jars kafka rocketmq rocketmq4 elasticjob xxl-job/2 xxl-job/3
 
 run: .venv/installed .venv/looked-for-redis
 	@PATH="$$PATH:$$PWD/.servers/bin" exec $(BIN)/orderclock serve $(ARGS)
@@ -31,7 +32,7 @@ example: .venv/installed-dev
 
 test: .venv/installed-dev
 	@scripts/get-servers redis-server postgresql
-	$(PYTEST) -n 4 -m "not slow and not broker" $(ARGS)
+	$(PYTEST) -n 4 -m "not slow and not broker and not containers" $(ARGS)
 
 test-slow: .venv/installed-dev
 	@scripts/get-servers stripe-mock $(SLOW_SERVERS)
@@ -41,6 +42,10 @@ test-slow: .venv/installed-dev
 test-brokers: .venv/installed-dev
 	@$(GET_BROKERS)
 	scripts/offline $(BIN)/pytest -m broker $(ARGS)
+
+test-containers: .venv/installed-dev
+	@scripts/get-servers docker-compose iproute2 buildah mmdebstrap podman
+	$(BIN)/pytest -m containers $(ARGS)
 
 # Two suites at a time: the brokers' tests mostly wait. The two long ones start first, and the
 # quick one follows whichever ends sooner.

@@ -1,12 +1,10 @@
 # Copy .env.example to .env and fill in its two secrets, then:
-#   docker compose up --build --detach --scale worker=3
+#   docker compose up --build --wait --scale worker=3
 # For Prometheus and Grafana too, see docs/monitoring.md.
 
 x-orderclock: &orderclock
-  build:
-    context: .
-    args:
-      EXTRAS: ${EXTRAS:-}
+  image: orderclock
+  pull_policy: never # `migrate` builds it
   env_file:
     - path: .env
       required: false
@@ -26,7 +24,7 @@ x-long-running: &long-running
   <<: *orderclock
   restart: unless-stopped
   stop_grace_period: 30s
-  depends_on:
+  depends_on: &schema-and-timers
     migrate:
       condition: service_completed_successfully
     # Not service_healthy: orders are taken and ended while Redis is away.
@@ -74,6 +72,10 @@ services:
 
   migrate:
     <<: *orderclock
+    build:
+      context: .
+      args:
+        EXTRAS: ${EXTRAS:-}
     command: [migrate]
     depends_on:
       postgres:
@@ -83,6 +85,10 @@ services:
     <<: *long-running
     command: [api, --host, 0.0.0.0, --port, "8000"]
     ports: ["${API_ADDRESS:-127.0.0.1:8000}:8000"]
+    depends_on:
+      <<: *schema-and-timers
+      worker: # so that a plain `up` keeps the order of an upgrade too
+        condition: service_started
     healthcheck:
       <<: *probe
       test:

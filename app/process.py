@@ -11,6 +11,7 @@ from typing import Literal, cast
 import structlog
 
 from app.api.apps import api_app, worker_app
+from app.api.pages.countdown.languages import languages
 from app.api.server.database_slots import LimitedDatabase, SilenceWatch
 from app.api.server.uvicorn_server import Server
 from app.integrations.delay_server.intake import Intake
@@ -72,6 +73,7 @@ async def run_process(
             open_service(settings, wrap=lambda plain: LimitedDatabase(WatchedDatabase(plain, disk)))
         )
         service.monitor.disk = disk
+        languages(settings.locales_dir)  # so that a bad catalogue stops the start
         await service.announce_parties(is_worker=role != "api")
         if role == "api":
             await _insist_on_a_key(service)

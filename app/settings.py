@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    DirectoryPath,
     Field,
     ModelWrapValidatorHandler,
     PrivateAttr,
@@ -121,6 +122,7 @@ class Settings(ProviderSettings, BrokerSettings):
     auto_refund: Annotated[list[OwedReason], NoDecode, BeforeValidator(_split)] = Field([])
     public_url: HttpUrl | None = None
     shop_url: HttpUrl | None = None
+    locales_dir: DirectoryPath | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = (
         "info"
     )

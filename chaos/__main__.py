@@ -131,7 +131,9 @@ def main() -> int:
         copy_source(directory / "source", options.without)
         with ExitStack() as stack:
             release = installed(version) if version else None
-            rig = Rig(stack, directory, options.redis, options.seed, options.hook, release)
+            rig = Rig(
+                stack, directory, options.redis, options.seed, options.hook, release, options.rate
+            )
             held = asyncio.run(run(rig, options))
     finally:
         if held:

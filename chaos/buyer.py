@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from chaos import confirm_hook
-from chaos.provider import PROVIDERS, STRIPE
+from chaos.provider import BEHIND_THE_HOOK, PROVIDERS, STRIPE
 from chaos.rig import GRACE_SECONDS, Rig
 from tests.support.fake_provider import Checkout
 from tests.support.load import PRICE, Shop, sleep_until
@@ -16,6 +16,7 @@ CHANCE_OF_VOUCHER = 0.1
 CHANCE_OF_FREE = 0.05
 CHANCE_OF_REMINDERS = 0.2
 CHANCE_OF_DEBIT = 0.25  # among those who pay at a checkout
+STRIPES_SHARE = 0.1  # of the sale, since it takes only so many calls a second
 # What a buyer in the sale does with the checkout, and how often.
 IN_THE_SALE = {"leave": 88, "pay": 8, "debit": 1, "overpay": 1, "fall short": 1, "voucher": 1}
 
@@ -75,7 +76,8 @@ class Buyer:
         """Place an order with a checkout, as a shop's usual sale does, and mostly leave it."""
         rig, random, shop = self._rig, self._random, self._shop
         [deed] = random.choices([*IN_THE_SALE], [*IN_THE_SALE.values()])
-        name = STRIPE if deed == "overpay" else random.choice(PROVIDERS)
+        at_stripe = deed == "overpay" or random.random() < STRIPES_SHARE
+        name = STRIPE if at_stripe else BEHIND_THE_HOOK
         falls_short = deed == "fall short" and rig.is_upgraded
         checkout = rig.provider.open(name, self._id, PRICE - falls_short, "USD")
         self._price = PRICE * 4 // 5 if deed == "overpay" else PRICE

@@ -44,7 +44,9 @@ class Rig:
         seed: int,
         has_hook: bool,
         release: Path | None,
+        rate: int,
     ) -> None:
+        self.rate = rate  # of orders, a second
         self.deaths: list[str] = []
         self.database_outages = 0
         self._database_is_down = False

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from asyncio import to_thread
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
@@ -21,12 +21,13 @@ HOLD = timedelta(seconds=float(os.environ["SHOP_HOLD"].removesuffix("s")))
 PORT = int(os.environ["SHOP_PORT"])
 URL = os.environ.get("SHOP_PUBLIC_URL", f"http://127.0.0.1:{PORT}")
 ORDER = "/orders/{id:[0-9a-f]{32}}"
-CLOCK_IS_DOWN = "orderclock is down, so no seat can be held or released. Please try again soon."
-TOO_LATE = "This order can't be paid any more."
+CLOCK_IS_DOWN = "orderclock is down, so no order can go ahead just now. Please try again soon."
+TOO_LATE = "This order takes no more payment: it is paid, or its time is up."
+REFUSALS = {404: "There is no such order.", 409: TOO_LATE}
 
 seats = Seats(os.environ["SHOP_DATABASE"], int(os.environ["SHOP_SEATS"]))
 hooks = Hooks(os.environ["SHOP_WEBHOOK_SECRET"])
-# No retries, so that no buyer waits: `register_leftovers` and `confirm` make up for a lost call.
+# No retries, so that no buyer waits: `send_leftovers` and `confirm` make up for a lost call.
 # Calls run in threads, which costs a third of the CPU time that AsyncClient does.
 clock = Client(
     os.environ["SHOP_ORDERCLOCK_URL"], os.environ["SHOP_ORDERCLOCK_KEY"], retries=0, trust_env=False
@@ -42,7 +43,7 @@ async def show_theatre(request: web.Request) -> web.Response:
         await to_thread(clock.pause.get)  # any call would do
     except errors.OrderclockError:
         values["trouble"] = CLOCK_IS_DOWN
-    return page("seats.html", 200, seats=seats.plan(), **values)
+    return page("seats.html", 200, seats=seats.plan(), visit=uuid4().hex, **values)
 
 
 @routes.get("/seats")
@@ -54,13 +55,14 @@ async def list_seats(request: web.Request) -> web.Response:
 @routes.post("/orders")
 async def buy(request: web.Request) -> web.Response:
     """Reserve first, so that no order can be paid without a seat behind it."""
-    wanted = str((await request.post()).get("seat", "")) or None
-    order_id, expires_at = uuid4().hex, (datetime.now(UTC) + HOLD).isoformat()
-    seat = seats.reserve(order_id, expires_at, wanted)
-    if seat is None:
+    form = await request.post()
+    wanted = str(form.get("seat", "")) or None
+    click = f"{form.get('visit') or uuid4().hex!s} {wanted}"  # the same for a double click
+    reservation = seats.reserve(click, uuid4().hex, (datetime.now(UTC) + HOLD).isoformat(), wanted)
+    if reservation is None:
         text = "That seat is not free." if wanted else "No seat is free just now."
         return message(request, 409, text, f"{URL}/")
-    order = await register(order_id, seat, expires_at)
+    order = await register(*reservation)
     if is_browser(request):
         raise web.HTTPSeeOther(order.countdown_url)
     names = ("id", "description", "countdown_url", "payment_url")
@@ -84,18 +86,38 @@ async def register(order_id: str, seat: int, expires_at: str) -> Order:
     return order
 
 
-async def register_leftovers() -> None:
+async def report(order_id: str, voucher: str) -> str:
+    """Tell orderclock of a voucher, and return what became of it. It counts once."""
+    receipt = await to_thread(
+        clock.payments.report,
+        order_id,
+        provider="voucher",
+        reference=voucher,
+        amount=PRICE,
+        currency=CURRENCY,
+    )
+    seats.note_reported(order_id)
+    return receipt.payment.outcome
+
+
+async def send_leftovers() -> None:
     """Finish what a crash or an outage cut short: only a registered order is ever released.
 
-    One that has already ended is refused, and stays on the list until its webhook comes.
+    An order that has already ended is refused, and stays on the list until its webhook comes.
     """
     while True:
-        for order_id, seat, expires_at in seats.leftovers():
-            try:
-                await register(order_id, seat, expires_at)
-            except errors.OrderclockError as error:
-                logging.warning("Seat %d is not registered yet: %s", seat, error)
+        for reservation in seats.leftovers():
+            await try_to(register(*reservation), f"register {reservation.order_id}")
+        for order_id, voucher in seats.unreported():
+            await try_to(report(order_id, voucher), f"report the payment for {order_id}")
         await asyncio.sleep(1)
+
+
+async def try_to(call: Awaitable[object], what: str) -> None:
+    try:
+        await call
+    except errors.OrderclockError as error:
+        logging.warning("Could not %s yet: %s", what, error)
 
 
 @routes.get(ORDER)
@@ -125,22 +147,17 @@ async def check_out(request: web.Request) -> web.Response:
 
 @routes.post(f"{ORDER}/voucher")
 async def pay_by_voucher(request: web.Request) -> web.Response:
-    """Take the money here, then report it. If the report is lost, `confirm` makes up for it."""
-    order_id, voucher = request.match_info["id"], uuid4().hex  # a real shop would check a code
-    if not seats.take_voucher(order_id, voucher):
+    """Take the money here, then report it. `send_leftovers` makes up for a report that is lost."""
+    order_id = request.match_info["id"]
+    if not (voucher := seats.take_voucher(order_id, uuid4().hex)):  # a real shop would check a code
         return message(request, 409, TOO_LATE, f"{URL}/")
     try:
-        await to_thread(
-            clock.payments.report,
-            order_id,
-            provider="voucher",
-            reference=voucher,
-            amount=PRICE,
-            currency=CURRENCY,
-        )
+        is_used = await report(order_id, voucher) == "paid"
+        text = "Paid." if is_used else "The order had already ended, so your voucher is due back."
     except errors.OrderclockError as error:
-        logging.warning("The payment for %s was not reported: %s", order_id, error)
-    return message(request, 200, "Paid.", f"{URL}/")
+        logging.warning("The payment for %s is not reported yet: %s", order_id, error)
+        text = "We have your voucher. The order's page will show it soon."
+    return message(request, 200, text, f"{URL}/")
 
 
 @routes.post("/confirm")
@@ -173,8 +190,8 @@ async def explain_failures(request: web.Request, handler: Handler) -> web.Stream
         status, text = 400, "The signature is wrong."
     except errors.OrderclockError as error:
         logging.warning("%s failed: %s", request.path, error)
-        refused = isinstance(error, errors.ApiError) and error.status in (404, 409)
-        status, text = (409, TOO_LATE) if refused else (503, CLOCK_IS_DOWN)
+        status = error.status if isinstance(error, errors.ApiError) else 503
+        status, text = (status, REFUSALS[status]) if status in REFUSALS else (503, CLOCK_IS_DOWN)
     except (ClientError, TimeoutError):
         status, text = 503, "The payment provider is down. Please try again soon."
     return message(request, status, text, f"{URL}/")
@@ -189,7 +206,7 @@ async def while_serving(app: web.Application) -> AsyncIterator[None]:
         raise_for_status=True,
     )
     async with stripe:
-        leftovers = asyncio.create_task(register_leftovers())
+        leftovers = asyncio.create_task(send_leftovers())
         yield
         leftovers.cancel()
 

@@ -49,9 +49,12 @@ def import_(
         list[str] | None,
         typer.Option(metavar="COLUMN=VALUE", help="Take only such rows. Repeatable."),
     ] = None,
+    all_rows: Annotated[
+        bool, typer.Option("--all-rows", help="Say that every row is an unpaid order.")
+    ] = False,
     units: Annotated[
         Literal["minor", "major"] | None,
-        typer.Option(help="How amounts are written: 1999 (minor, the default) or 19.99 (major)."),
+        typer.Option(help="How amounts are written: 1999 (minor, as ours are) or 19.99 (major)."),
     ] = None,
     locale: Annotated[
         str | None,
@@ -89,9 +92,9 @@ def import_(
             return tally, importer.summary.lines()
 
     with _explained(f"cannot read {file}"), open_staging() as staging:
-        zone, skipped = _zone(timezone), Skipped(staging.note_paid)
+        zone, skipped = _zone(timezone), Skipped(staging.note_left_out)
         _check_encoding(encoding)
-        options = parse_options(map_ or (), where or (), units, locale, currency, hold)
+        options = parse_options(map_ or (), where or (), units, locale, currency, hold, all_rows)
         with _source(file) as source, progress.shown(sys.stderr.isatty()):
             if settings.database_url is None:
                 uvloop.run(migrate(settings.database))
@@ -120,8 +123,11 @@ def export(
         Literal["pending", "paid", "cancelled"] | None, typer.Option(help="Only these orders.")
     ] = None,
     bom: Annotated[
-        bool, typer.Option("--bom", help="Mark the file as UTF-8, which Excel needs.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--bom/--no-bom", help="Mark it as UTF-8, for Excel. A CSV file is, by default."
+        ),
+    ] = None,
 ) -> None:
     """Write the orders as CSV or JSON Lines, oldest first."""
     from app.db.connect import open_database
@@ -136,7 +142,7 @@ def export(
     async def write() -> int:
         async with open_database(settings.database) as database:
             with _stdout() if to_stdout else whole_file(Path(file)) as target:
-                if bom:
+                if (chosen == "csv" and not to_stdout) if bom is None else bom:
                     target.write(codecs.BOM_UTF8)
                 advance = progress.step("Exporting")
                 return await export_orders(database, target, chosen, status, advance)

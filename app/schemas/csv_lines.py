@@ -42,7 +42,7 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
 
 def _cell(name: str, value: object) -> object:
     if isinstance(value, Decimal):
-        return value
+        return f"{value:f}"
     if isinstance(value, str):
         return guard_id(value) if name in _IDS else guard_text(value)
     return msgspec.json.encode(value).decode()

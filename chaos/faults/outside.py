@@ -10,8 +10,6 @@ from tests.support.load import PRICE, sleep_until
 from tests.support.records import HeldOrder
 
 RUSH_PREFIX = "rush-"
-RUSH = 30  # orders
-STRIPE_LIMIT = 12  # calls a second. Workers slow to half of it at worst, which serves the buyers
 RELEASED = 2  # of the orders that a silent provider holds
 
 
@@ -50,8 +48,10 @@ async def _throttle(scene: Scene) -> bool:
             await sleep_until(shop.history.deadlines[order_id])
             provider.pay(reference)
 
-    ids = [f"{RUSH_PREFIX}{scene.number}-{n}" for n in range(RUSH)]
-    before, provider.limits = provider.requests["throttled"], Limits(per_second=STRIPE_LIMIT)
+    # Workers slow to half of the limit at worst, which must still serve the usual load.
+    limit = max(12, scene.rig.rate // 3)
+    ids = [f"{RUSH_PREFIX}{scene.number}-{n}" for n in range(limit * 5 // 2)]
+    before, provider.limits = provider.requests["throttled"], Limits(per_second=limit)
     if (await shop.create(dict.fromkeys(ids, 4.0))).ok:
         await asyncio.gather(*map(check_out, ids), sleep_until(shop.history.deadlines[ids[0]]))
         await scene.linger(2, 4)

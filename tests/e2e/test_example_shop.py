@@ -145,6 +145,29 @@ def test_a_seat_comes_back_if_the_shop_dies_between_reserving_and_registering(de
         assert seconds_between(order["expires_at"], latest_deadline) >= 0
 
 
+def test_repeats_get_the_same_answer_and_a_voucher_outlasts_an_outage(deployment, fake):
+    with ExampleShop(deployment, fake, seats=2, hold=600) as shop:
+
+        def twice(path, **form):
+            first, second = (shop.client.post(path, data=form) for _ in range(2))
+            assert (first.is_success, first.text) == (True, second.text)
+            return first
+
+        paid, cancelled = (twice("/orders", seat=n, visit="v").json()["id"] for n in (1, 2))
+        assert shop.client.post("/orders", data={"seat": 1, "visit": "w"}).status_code == 409
+        assert twice(f"/orders/{paid}/voucher").text == "Paid.\n"
+
+        shop.api.kill()
+        assert "We have your voucher" in twice(f"/orders/{cancelled}/voucher").text
+        shop.kill()
+        shop.api.restart()
+        shop.api.client.post(f"/v1/orders/{cancelled}/cancel").raise_for_status()
+        shop.restart()
+        [refund] = wait_for(lambda: shop.listed("refunds"), 30)
+        assert (refund["order_id"], len(shop.listed("payments"))) == (cancelled, 2)
+        assert "due back" in twice(f"/orders/{cancelled}/voucher").text
+
+
 def test_the_shop_takes_no_voucher_once_it_has_answered_unpaid(deployment, fake):
     with ExampleShop(deployment, fake, seats=2, hold=600) as shop:
         paid, unpaid = (shop.client.post("/orders").json()["id"] for _ in range(2))

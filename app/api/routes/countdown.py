@@ -1,14 +1,18 @@
 """The buyer's routes. The token is their only key, and all lie under /c/ for a proxy to expose."""
 
+from urllib.parse import urlsplit
+
 from fastapi import APIRouter, Response
 
 from app.api import links
 from app.api.call import Call, answer
 from app.api.pages import assets
-from app.api.pages.countdown.page import language_of, notice_page, order_page, status_view
+from app.api.pages.countdown.languages import Reader, languages, reader_of
+from app.api.pages.countdown.page import notice_page, order_page, status_view
 from app.api.problems import problem
 from app.api.routing import OpenRoute
 from app.kit.errors import Outage
+from app.kit.urls import origin_of
 from app.orders.models import Order
 from app.orders.store import lookups
 
@@ -18,25 +22,11 @@ router.add_api_route(f"/{assets.ROUTE}", assets.serve_asset)
 _FOR_ANY_ORIGIN = {"Access-Control-Allow-Origin": "*", "Cache-Control": "no-store"}
 
 
-@router.api_route("/{token}/", methods=["GET", "HEAD"])
-@router.api_route("/{token}", methods=["GET", "HEAD"])
-async def show_countdown(call: Call, token: str) -> Response:
-    up = "../" if call.scope["path"].endswith("/") else ""
-    look = language_of(call), call.service.settings.shop_url, up
-    try:
-        found = await _find(call, token)
-    except Outage as outage:
-        call.admission.note_refusal(outage)
-        return notice_page("unavailable", *look)
-    return order_page(*found, *look) if found else notice_page("missing", *look)
-
-
 @router.get("/{token}/status")
 async def read_countdown_status(call: Call, token: str) -> Response:
     try:
         if found := await _find(call, token):
-            shop_url = call.service.settings.shop_url
-            response = answer(status_view(*found, language_of(call), shop_url))
+            response = answer(status_view(*found, _reader(call), _way_back(call, found[0])))
         else:
             response = problem("order_not_found", "No order has this link.")
     except Outage as outage:
@@ -49,6 +39,36 @@ async def read_countdown_status(call: Call, token: str) -> Response:
 async def allow_any_origin() -> Response:
     allowed = {"Access-Control-Allow-Headers": "*", "Access-Control-Max-Age": "7200"}
     return Response(status_code=204, headers=_FOR_ANY_ORIGIN | allowed)
+
+
+@router.api_route("", methods=["GET", "HEAD"])
+@router.api_route("/{rest:path}", methods=["GET", "HEAD"])
+async def show_countdown(call: Call) -> Response:
+    """Whatever has become of a link, a buyer gets a page."""
+    rest = call.path_params.get("rest")
+    up = "c/" if rest is None else "../" * rest.count("/")
+    try:
+        found = await _find(call, (rest or "").removesuffix("/"))
+    except Outage as outage:
+        call.admission.note_refusal(outage)
+        return notice_page("unavailable", _reader(call), None, up)
+    if found is None:
+        return notice_page("missing", _reader(call), call.service.settings.shop_url, up)
+    return order_page(*found, _reader(call), _way_back(call, found[0]), up)
+
+
+def _reader(call: Call) -> Reader:
+    return reader_of(call, languages(call.service.settings.locales_dir))
+
+
+def _way_back(call: Call, order: Order) -> str | None:
+    """A payment URL is the shop's own only if this page is on its host, or on one below it."""
+    settings = call.service.settings
+    if settings.shop_url or not order.payment_url:
+        return settings.shop_url
+    origin, here = origin_of(order.payment_url), urlsplit(settings.public_url or str(call.url))
+    site = urlsplit(origin).netloc.removeprefix("www.")
+    return f"{origin}/" if f".{here.netloc}".endswith(f".{site}") else None
 
 
 async def _find(call: Call, token: str) -> tuple[Order, int, bool] | None:

@@ -5,12 +5,16 @@ from types import ModuleType
 
 from app.delay.broker.base import Broker
 from app.integrations.brokers.base import Topics
+from app.integrations.brokers.rocketmq.address import is_version_4
 from app.integrations.brokers.settings import BrokerSettings
 from app.kit.errors import StartupError
 
 
 def make_broker(name: str, settings: BrokerSettings, installation: str) -> Broker:
-    broker: Broker = _load(name, "delays").make(settings.broker_url(name), installation)
+    url = settings.broker_url(name)
+    broker: Broker = _load("rocketmq4" if is_version_4(url) else name, "delays").make(
+        url, installation
+    )
     return broker
 
 

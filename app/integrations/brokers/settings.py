@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings
 from app.integrations.brokers.base import TopicNames
 from app.integrations.brokers.kafka.address import check_kafka_url
 from app.integrations.brokers.rabbitmq.address import check_rabbitmq_url
-from app.integrations.brokers.rocketmq.address import check_rocketmq_url
+from app.integrations.brokers.rocketmq.address import check_rocketmq_url, is_version_4
 
 
 def _check_topic(name: str) -> str:
@@ -43,6 +43,10 @@ class BrokerSettings(BaseSettings):
     def _check_topics(self) -> Self:
         if self.kafka_url and not self.delay_server:  # Kafka has no other use
             self.delay_server = "kafka"
+        if self.delay_server == "rocketmq" and is_version_4(self.rocketmq_url or ""):
+            raise ValueError(
+                "ORDERCLOCK_DELAY_SERVER needs RocketMQ 5: version 4 holds only timers"
+            )
         if len(set(self.topics)) < len(self.topics):
             raise ValueError(
                 "ORDERCLOCK_ORDERS_TOPIC, _EVENTS_TOPIC and _DEAD_LETTER_TOPIC must all differ"

@@ -8,11 +8,9 @@ from functools import lru_cache
 
 from babel import Locale, UnknownLocaleError
 from babel.numbers import get_currency_symbol, get_group_symbol, parse_decimal
-from iso4217 import Currency
 
+from app.kit.currencies import EXPONENTS
 from app.tools.transfer.options import Options
-
-DECIMALS = {currency.code: currency.exponent or 0 for currency in Currency}
 
 # Between them: a decimal point, a decimal comma, and groups of two as in 1,25,000.
 _CONVENTIONS = [Locale.parse(name) for name in ("en_US", "de_DE", "en_IN")]
@@ -29,7 +27,7 @@ _MINOR = "write digits only, as in 1999 for 19.99"
 
 
 def minor_units(value: object, currency: str, options: Options) -> int:
-    decimals = DECIMALS.get(currency, 2)
+    decimals = EXPONENTS.get(currency, 2)
     scale = decimals if options.units == "major" else 0
     if _INTEGER.fullmatch(str(value)):
         return int(str(value)) * int(10**scale)
@@ -43,6 +41,8 @@ def minor_units(value: object, currency: str, options: Options) -> int:
     if symbol and symbol.upper().rstrip(".") not in _symbols(currency, options.locale):
         raise ValueError(f"is not plainly an amount of {currency}: write only the number")
     number = value if isinstance(value, Decimal) else _number(parts["number"], options)
+    if decimals < 3 and number < 1000 and re.fullmatch(r"[1-9]\d{0,2},\d{3}", parts["number"]):
+        raise ValueError(f"has three decimals as {options.locale} reads it: check --locale")
     if not number:
         return 0
     units = number.scaleb(scale)
@@ -68,18 +68,18 @@ def _looks_major(number: Decimal, decimals: int, options: Options) -> bool:
 
 
 def _number(text: str, options: Options) -> Decimal:
-    locales = [options.locale] if options.locale else _CONVENTIONS
-    readings = {number for each in locales if (number := _read_as(text, each)) is not None}
+    """A locale settles only what could be two numbers."""
+    readings = {number for each in _CONVENTIONS if (number := _read_as(text, each)) is not None}
     if len(readings) == 1:
         return readings.pop()
+    if options.locale and (number := _read_as(text, options.locale)) is not None:
+        return number
     if readings:
         units = "" if options.units else f", with --units major unless it is in cents; or {_MINOR}"
         raise ValueError(
             f"could be {' or '.join(map(str, sorted(readings)))}: pass --locale en_US for a "
             f"decimal point, or --locale de_DE for a decimal comma{units}"
         )
-    if options.locale:
-        raise ValueError(f"is not a number as {options.locale} writes it: check it, and --locale")
     raise ValueError("has separators in odd places: write it as 1234.50 or 1,234.50")
 
 

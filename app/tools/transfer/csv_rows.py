@@ -8,16 +8,17 @@ from app.schemas.csv_quoting import looks_like_a_float, unguard_id, unguard_text
 from app.tools.transfer.columns import DEADLINES, EXPORTED, plain_name
 from app.tools.transfer.csv_header import HEADER_WITHIN, find_header
 from app.tools.transfer.csv_records import records
+from app.tools.transfer.declarations import Declarations
 from app.tools.transfer.faults import MOST_SHOWN, Faults, quoted
 from app.tools.transfer.layout import Layout
 from app.tools.transfer.options import NO_OPTIONS, Options
 from app.tools.transfer.row_kinds import Cells, is_footer, is_further_item
-from app.tools.transfer.selection import says_paid, select_row, unwanted_value
+from app.tools.transfer.selection import select_row, unwanted_value
 from app.tools.transfer.skipped import Skipped
 from app.tools.transfer.values import FLOAT_ID, Row, trim
 
 _NULLS = frozenset({"", "NULL", "\\N", "0000-00-00 00:00:00"})
-_EVERY_EXPORT = list(EXPORTED[: EXPORTED.index("version") + 1])  # later columns only follow these
+_EVERY_EXPORT = {name for name in EXPORTED[: EXPORTED.index("version")] if "_decimal" not in name}
 _POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _AFTER_A_COMMA = re.compile(r"\d{2,3}(\.\d+)?")
 
@@ -34,18 +35,24 @@ def csv_rows(
     rows = records(chain(top[start:], lines), separator, start + 1, faults)
     number, names = next(rows, (0, []))
     layout = Layout([trim(name) for name in names], options)
-    if not names or not all(
-        [layout.check_names(number, faults), layout.check_complete(number, faults)]
-    ):
+    if not names:
         return
-    skipped.add_columns(layout.ignored)
-    for number, cells in _orders(rows, layout, faults, skipped):
-        before = faults.count
-        _check_shape(layout, cells, number, faults)
-        if faults.count == before and (row := select_row(number, layout, cells, faults, skipped)):
-            values = _values(row, faults)
-            if faults.count == before:
-                yield row._replace(values=values)
+    (declarations := Declarations(options)).see(number, layout)
+    if all([layout.check_names(number, faults), layout.check_complete(number, faults)]):
+        skipped.titles = [text for line in top[:start] if (text := line.strip().strip(separator))]
+        skipped.add_columns(layout.ignored)
+        for number, cells in _orders(rows, layout, faults, skipped):
+            declarations.see(number, layout, cells)
+            before = faults.count
+            _check_shape(layout, cells, number, faults)
+            if faults.count == before and (row := select_row(number, layout, cells, skipped)):
+                values = _values(row, faults)
+                if faults.count == before:
+                    yield row._replace(values=values)
+    else:  # so that one refusal names every flag that is needed
+        for number, texts in islice(rows, 1000):
+            declarations.see(number, layout, [text or None for text in texts])
+    declarations.check(faults)
 
 
 def _orders(
@@ -53,7 +60,7 @@ def _orders(
 ) -> Iterator[tuple[int, Cells]]:
     """Yield the rows that stand for an order each."""
     # In our own exports, NULL is somebody's text.
-    nulls = {""} if layout.names[: len(_EVERY_EXPORT)] == _EVERY_EXPORT else _NULLS
+    nulls = {""} if _EVERY_EXPORT.issubset(layout.names) else _NULLS
     header = list(map(plain_name, layout.names))
     above: Cells = ()
     footers: list[tuple[int, Cells]] = []
@@ -71,14 +78,11 @@ def _orders(
             else:
                 skipped.add_filtered(value)
         footers.clear()
-        was_left_out = unwanted_value(layout, above) is not None
-        stands_alone = was_left_out and unwanted_value(layout, cells) is None
-        stands_alone |= says_paid(layout, cells) and not says_paid(layout, above)
-        if not stands_alone and is_further_item(layout, cells, above):
-            if not was_left_out:
+        if is_further_item(layout, cells, above):
+            if (value := unwanted_value(layout, above)) is None:
                 skipped.further_items += 1
             else:
-                skipped.add_filtered(unwanted_value(layout, above) or "")
+                skipped.add_filtered(value)
             continue
         above = [*cells, *[None] * (len(header) - len(cells))]
         yield number, cells

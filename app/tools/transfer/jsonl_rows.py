@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 from app.orders.errors import Invalid
 from app.schemas.json_body import parse_json
+from app.tools.transfer.declarations import Declarations
 from app.tools.transfer.faults import Faults, quoted
 from app.tools.transfer.layout import Layout, absent_column
 from app.tools.transfer.options import NO_OPTIONS, Options
@@ -23,20 +24,22 @@ def jsonl_rows(
 ) -> Iterator[Row]:
     skipped = skipped or Skipped()
     layout_of = lru_cache(maxsize=16)(partial(Layout, options=options))
-    layout = None
+    layout, declarations = None, Declarations(options)
     # A line may leave a key out, but a key that no line has is a slip in a flag.
     unseen = [column for column, _ in (*options.mapped, *options.where)]
     for number, members in _objects(lines, faults):
         layout = layout_of(tuple(members))
         unseen = [column for column in unseen if layout.index_of(column) is None]
         skipped.add_columns(layout.ignored)
-        row = select_row(number, layout, list(members.values()), faults, skipped)
+        declarations.see(number, layout, cells := list(members.values()))
+        row = select_row(number, layout, cells, skipped)
         if (
             row
             and layout.check_names(number, faults)
             and layout.check_needed(number, "the line", faults)
         ):
             yield row
+    declarations.check(faults)
     if layout:
         for column in unseen:
             faults.add(1, quoted(column), absent_column(layout.names))

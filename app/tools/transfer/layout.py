@@ -1,21 +1,19 @@
 """What each column of a header is read as, once the flags have had their say."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 
 from app.tools.transfer.columns import (
     DEADLINES,
     REQUIRED,
-    check_names,
     field_named,
-    field_resembling,
     is_in_utc,
     likely_column,
     plain_name,
 )
 from app.tools.transfer.faults import Faults, listed, quoted
 from app.tools.transfer.options import Options
-from app.tools.transfer.statuses import tells_status
 
 
 def fields_of(names: Sequence[str], options: Options) -> list[str | None]:
@@ -48,10 +46,7 @@ class Layout:
         for column, value in options.where:
             values = self.wanted.setdefault(self.index_of(column), set())
             values |= {value.casefold(), ""} if value == "NULL" else {value.casefold()}
-        dismissed = {plain_name(column) for column, _ in options.mapped}
-        self._unknown = [name for name in self.ignored if plain_name(name) not in dismissed]
-        self._misspelt = self._find_misspelt()
-        self.other_statuses = [names.index(n) for n in self._unknown if tells_status(n)]
+        self.is_foreign = bool(options.mapped) or any(n and not field_named(n) for n in names)
 
     def index_of(self, column: str) -> int | None:
         """Find a column by its name in the file, or else by the field that it is read as."""
@@ -62,14 +57,13 @@ class Layout:
         return self.fields.index(field) if field and field in self.fields else None
 
     def check_names(self, row: int, faults: Faults) -> bool:
-        """Say whether no field is given twice, and none seems to be lost to a misspelling."""
-        before = faults.count
-        check_names(filter(None, self.fields), row, faults)
-        for name, field in self._misspelt:
-            remedy = f"rename it to {field}, or pass {flag('--map', name, field)}"
-            ignoring = f"To ignore it, pass {flag('--map', name, '')}"
-            faults.add(row, quoted(name), f"is not a field of an order: {remedy}. {ignoring}")
-        return faults.count == before
+        """Say whether no field is given twice, other than by --map."""
+        counts = Counter(field for field in self.fields if field)
+        most = Counter(field for _, field in self._options.mapped)
+        twice = [field for field, count in counts.items() if count > max(most[field], 1)]
+        for field in twice:
+            faults.add(row, field, "is given twice: remove one")
+        return not twice
 
     def check_complete(self, row: int, faults: Faults) -> bool:
         """Say whether every column is there that an order needs, or that a flag names."""
@@ -86,21 +80,11 @@ class Layout:
                 faults.add(row, field, f"is missing from {place}: {self._remedy(field)}")
         return faults.count == before
 
-    def _find_misspelt(self) -> list[tuple[str, str]]:
-        given = {*self.fields, *(field for _, field in self._options.mapped)}
-        if self._options.hold or given & DEADLINES:
-            given |= DEADLINES
-        filters = {plain_name(column) for column, _ in self._options.where}
-        meant = ((name, field_resembling(name)) for name in self._unknown)
-        return [(n, f) for n, f in meant if f and f not in given and plain_name(n) not in filters]
-
     def _remedy(self, field: str) -> str:
         likely = likely_column(field, self.ignored)
         remedy = f"add it, or name its column, as in {flag('--map', likely or 'COLUMN', field)}"
         if field == "currency":
             return f"{remedy}, or give one for all rows, as in --currency EUR"
-        if field == "amount" and not self._options.units:
-            remedy += ", with --units major if it holds amounts such as 19.99"
         if field == "created_at":
             remedy += ", since --hold counts from it"
         if self.ignored and not likely:

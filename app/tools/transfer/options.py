@@ -8,7 +8,7 @@ from babel import Locale, UnknownLocaleError
 
 from app.kit.times import parse_duration
 from app.schemas import fields
-from app.tools.transfer.columns import WRITABLE, field_named, plain_name
+from app.tools.transfer.columns import TIMES, WRITABLE, field_named, plain_name
 from app.tools.transfer.faults import TransferError, quoted
 
 Units = Literal["minor", "major"]
@@ -22,6 +22,7 @@ class Options:
     locale: Locale | None = None
     currency: str | None = None
     hold: int | None = None
+    all_rows: bool = False
 
 
 NO_OPTIONS = Options()
@@ -34,7 +35,10 @@ def parse_options(
     locale: str | None = None,
     currency: str | None = None,
     hold: str | None = None,
+    all_rows: bool = False,
 ) -> Options:
+    if all_rows and where:
+        raise TransferError("--all-rows takes every row, and --where only some: pass one of them")
     return Options(
         _mappings(mapped),
         tuple(map(_condition, where)),
@@ -42,6 +46,7 @@ def parse_options(
         None if locale is None else _locale(locale),
         None if currency is None else _currency(currency),
         None if hold is None else _hold(hold),
+        all_rows,
     )
 
 
@@ -56,7 +61,9 @@ def _mappings(texts: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
                 f'--map "Order Number=id". The fields are {", ".join(WRITABLE)}, created_at, '
                 "status and paid_at"
             )
-        if any(plain_name(c) == plain_name(column) or (field and f == field) for c, f in pairs):
+        most = 2 if field in TIMES else 1
+        is_repeat = field and sum(f == field for _, f in pairs) >= most
+        if is_repeat or any(plain_name(c) == plain_name(column) for c, _ in pairs):
             raise TransferError(f"--map {quoted(text)} repeats a column or a field: give each once")
         pairs.append((column, field))
     return tuple(pairs)

@@ -6,7 +6,7 @@ Both tests are narrow. A damaged order must be refused, and never be taken for e
 import re
 from collections.abc import Sequence
 
-from app.schemas.fields import CURRENCIES
+from app.schemas.fields import CURRENCIES, is_order_id
 from app.tools.transfer.columns import DEADLINES
 from app.tools.transfer.layout import Layout
 
@@ -26,6 +26,8 @@ def is_footer(layout: Layout, cells: Cells) -> bool:
     row = {field: cell for field, cell in zip(layout.fields, cells, strict=False) if cell}
     filled = [cell for cell in cells if cell]
     id_ = row.get("id", "")
+    if filled and filled[0][0] == "#" and not is_order_id(filled[0][1:]) and "amount" not in row:
+        return True  # a comment, as in Alipay's bills
     if not filled or (_DIGIT.search(id_) and " " not in id_ and id_[0] != "("):
         return False
     has_currency = row.get("currency", "").upper() in CURRENCIES
@@ -47,12 +49,11 @@ def is_footer(layout: Layout, cells: Cells) -> bool:
 
 def is_further_item(layout: Layout, cells: Cells, above: Cells) -> bool:
     """Whether the row says nothing new of the order above, and only differs in ignored columns."""
-    changed = [
-        field
-        for field, cell, earlier in zip(layout.fields, cells, above, strict=False)
-        if cell is not None and cell != earlier
-    ]
-    if None not in changed or not set(changed) <= {None, "description"}:
+    columns = enumerate(zip(layout.fields, cells, above, strict=False))
+    changed = {at: field for at, (field, cell, earlier) in columns if cell not in (None, earlier)}
+    if None not in changed.values() or not {*changed.values()} <= {None, "description"}:
+        return False
+    if changed.keys() & layout.wanted:  # such as a second try to pay, with a status of its own
         return False
     row = dict(zip(layout.fields, cells, strict=False))
     return row.get("id") is not None or row.get("amount") is None

@@ -10,8 +10,9 @@ MOST_COLUMNS = 200
 class Skipped:
     """Keeps only the first few of each kind, so that memory stays flat."""
 
-    def __init__(self, note_paid: Callable[[int, str], None] = lambda row, id_: None) -> None:
-        self.note_paid = note_paid  # is told of each paid row that --where leaves out
+    def __init__(self, note_left_out: Callable[[int, str], None] = lambda row, id_: None) -> None:
+        self.note_left_out = note_left_out  # is told of each row that --where leaves out
+        self.titles: list[str] = []
         self.columns: dict[str, None] = {}
         self.filtered = 0
         self.filtered_values: dict[str, None] = {}
@@ -29,7 +30,7 @@ class Skipped:
             self.filtered_values[value] = None
 
     def lines(self) -> list[str]:
-        lines = []
+        lines = [f"Skipped above the header: {listed(self.titles)}."] if self.titles else []
         if self.filtered:
             values = listed(list(self.filtered_values))
             lines.append(f"--where left out {counted(self.filtered, 'row')}, with {values}.")

@@ -24,11 +24,11 @@ class Staging:
         self.count = 0
         self._run = connection.execute
         self._run("CREATE TABLE entries (number INTEGER PRIMARY KEY, id TEXT UNIQUE, entry BLOB)")
-        self._run("CREATE TABLE paid (id TEXT PRIMARY KEY, number INTEGER)")
+        self._run("CREATE TABLE left_out (id TEXT PRIMARY KEY, number INTEGER)")
 
-    def note_paid(self, row: int, id_: str) -> None:
+    def note_left_out(self, row: int, id_: str) -> None:
         """A list of payments has a row for each try, and --where may take only the failed one."""
-        self._run("INSERT OR IGNORE INTO paid VALUES (?, ?)", (id_, row))
+        self._run("INSERT OR IGNORE INTO left_out VALUES (?, ?)", (id_, row))
 
     def fill(self, entries: Iterable[Entry], faults: Faults) -> None:
         for entry in entries:
@@ -41,10 +41,14 @@ class Staging:
                 faults.add(entry.row, "id", message)
             else:
                 self.count += 1
-        both = "SELECT id, entries.number, paid.number FROM paid JOIN entries USING (id)"
-        for id_, row, paid_row in self._run(both):
-            message = f"{quoted(id_)} is paid according to row {paid_row}: remove this row"
-            faults.add(row, "id", message)
+        both = "SELECT id, entries.number, left_out.number FROM left_out JOIN entries USING (id)"
+        for id_, row, other in self._run(both):
+            faults.add(
+                row,
+                "id",
+                f"{quoted(id_)} is also in row {other}, which --where leaves out and which may "
+                "have paid it: remove this row, or that one if the order is unpaid",
+            )
 
     def batches(self) -> Iterator[list[Entry]]:
         cursor = self._run("SELECT entry FROM entries ORDER BY number")

@@ -3,9 +3,9 @@
 from collections import Counter
 from decimal import Decimal
 
+from app.kit.currencies import EXPONENTS
 from app.kit.times import END_OF_TIME, MINUTE, SECOND, format_time
 from app.orders.models import Draft
-from app.tools.transfer.amounts import DECIMALS
 from app.tools.transfer.faults import counted
 
 
@@ -28,7 +28,7 @@ class Summary:
 
     def lines(self) -> list[str]:
         lines = [
-            f"{currency} {Decimal(total).scaleb(-DECIMALS[currency]):f} in all."
+            f"{currency} {Decimal(total).scaleb(-EXPONENTS.get(currency, 0)):f} in all."
             for currency, total in sorted(self._totals.items())
         ]
         if self._earliest <= self._latest:

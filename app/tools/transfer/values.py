@@ -1,8 +1,10 @@
 """From a row's values to an order. Spellings are mended here; the API's rules then judge them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -20,7 +22,6 @@ from app.tools.transfer.faults import Faults, quoted
 from app.tools.transfer.intervals import as_duration
 from app.tools.transfer.local_times import with_offset
 from app.tools.transfer.options import NO_OPTIONS, Options
-from app.tools.transfer.statuses import status_meant
 
 FLOAT_ID = (
     "is an id that was turned into a number, which can lose digits: "
@@ -45,6 +46,7 @@ class Row(NamedTuple):
     number: int
     values: Mapping[str, object]
     in_utc: frozenset[str] = frozenset()  # fields whose header says so
+    is_foreign: bool = False
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -66,6 +68,10 @@ def read_entry(
 ) -> Entry | None:
     """Return the row's order, or add all of its faults."""
     values, unread = {}, set()
+    if row.is_foreign and options.units is None:
+        options = replace(
+            options, units="major"
+        )  # it is refused once for that, and not in each row
 
     def refuse(field: str, message: str) -> None:
         given = row.values.get(field)
@@ -80,6 +86,8 @@ def read_entry(
                 values[field] = value
         except ValueError as error:
             refuse(field, str(error))
+    if _contradicts(values.get("amount_decimal"), values.get("amount"), currency):
+        refuse("amount_decimal", "is not the same sum as amount: change both, or empty this one")
     if options.currency:
         values["currency"] = options.currency
         if currency != options.currency:
@@ -107,6 +115,14 @@ def read_entry(
         return None
     received = max((each for f in _SUMS if isinstance(each := values.get(f), int)), default=0)
     return Entry(row.number, order.draft(order.id), *_status(values), received)
+
+
+def _contradicts(decimal: object, amount: object, currency: str) -> bool:
+    """Someone may have changed only one of an export's two columns."""
+    with suppress(ValueError):
+        if decimal is not None and amount is not None:
+            return minor_units(decimal, currency, Options(units="major")) != amount
+    return False
 
 
 def _status(values: Mapping[str, object]) -> tuple[Status, str]:
@@ -157,7 +173,7 @@ def _json(text: str, example: str) -> object:
 
 
 def _known_status(value: object) -> str:
-    if (status := status_meant(value)) is None:
+    if (status := str(value).lower()) not in get_args(Status):
         raise ValueError(
             "is not a status: write pending if the order is still to be paid, or name the "
             'word for that, as in --where "status=open"'

@@ -41,15 +41,14 @@ def execute(page, name):
     expect(operation.locator("textarea")).not_to_have_value("")
     with page.expect_response(lambda response: "/v1/" in response.url) as answer:
         operation.get_by_role("button", name="Execute").click()
+    assert answer.value.request.post_data == operation.locator("textarea").input_value()
     shown = operation.locator(".live-responses-table tbody .response-col_status")
     expect(shown).to_have_text(str(answer.value.status))
     return answer.value.status, json.loads(answer.value.body())
 
 
-# Both visits pay the same example on one server, so the second shows that its ids are new.
-@pytest.mark.parametrize(("screen", "rounds"), [(PHONE, 1), (DESKTOP, 2)], ids=["phone", "desktop"])
-def test_a_newcomer_finds_each_page_and_can_run_the_examples_again(browser, root, screen, rounds):
-    with Visit(browser, **screen) as visit:
+def test_a_newcomer_finds_each_page_and_the_examples_go_as_they_are_shown(browser, root):
+    with Visit(browser, **PHONE) as visit:
         page = visit.page
         page.goto(root)
         assert fits(page)
@@ -58,29 +57,27 @@ def test_a_newcomer_finds_each_page_and_can_run_the_examples_again(browser, root
         with page.expect_response(f"{root}v1/stats*") as stats:
             page.keyboard.press("Enter")
         assert stats.value.ok
+        assert [each["path"] for each in visit.context.cookies()] == ["/clock/v1"]
 
         page.goto(root)
         page.get_by_role("link", name="API docs").click()
         authorize(page)
         status, order = execute(page, "create_order")
         assert (status, order["remaining_ms"] <= 30_000) == (201, True)
-        for _ in range(rounds):
+        for _ in range(2):
             assert execute(page, "create_orders")[0] == 200
-            assert execute(page, "pay_order")[0] == 201
+        assert execute(page, "pay_order")[0] == 201
         assert fits(page)
         assert visit.requests_outside(root) == visit.errors == []
 
 
-@pytest.mark.parametrize("screen", [PHONE, DESKTOP], ids=["phone", "desktop"])
-def test_the_countdown_follows_an_order_even_with_a_trailing_slash(browser, root, client, screen):
+def test_the_countdown_follows_an_order_even_with_a_trailing_slash(browser, root, client):
     order = create(client, payment_url="https://shop.test/pay")
-    with Visit(browser, **screen) as visit:
+    with Visit(browser, **DESKTOP) as visit:
         page = visit.page
         page.goto(order["countdown_url"].replace(f"{client.base_url}/", root) + "/")
         expect(page.get_by_role("link", name="Pay now")).to_be_in_viewport()
-        expect(page.get_by_role("link", name="Back to the shop")).to_be_hidden()
         ok(pay(client, order), 201)
-        back = page.get_by_role("link", name="Back to the shop")
-        expect(back).to_have_attribute("href", "https://shop.test/")
+        expect(page.locator("h1")).to_have_text("Paid")
         assert fits(page)
         assert visit.requests_outside(f"{root}c/") == visit.errors == []

@@ -7,13 +7,15 @@ from urllib.parse import urljoin
 import httpx
 import pytest
 from aiohttp import web
+from babel.messages.pofile import read_po
 
-from app.api.pages.countdown.words import CHINESE, ENGLISH
+from app.api.pages.countdown.words import FREE, PRICED
 from tests.support.calls import cancel, create, ok, overdue, pay, problem, report
 from tests.support.installation import HOLD
 from tests.support.processes import Deployment
 from tests.support.proxy import Proxy
 from tests.support.receiver import SECRET
+from tests.support.servers import ROOT
 from tests.support.waiting import wait_for
 
 MARKUP = '</script><img src=x onerror="document.title=1"> {{ 7 * 7 }} & more'
@@ -54,11 +56,12 @@ def test_an_order_with_no_payment_url_has_no_button(client, buyer):
 
 
 @pytest.mark.parametrize(("end", "title"), [(pay, "Paid"), (cancel, "Order cancelled")])
-def test_an_ended_order_has_no_countdown_and_no_button(client, buyer, end, title):
+def test_an_ended_order_has_no_button(client, buyer, end, title):
     order = create(client, payment_url="https://a.test/p")
     end(client, order).raise_for_status()
     page = buyer.get(order["countdown_url"])
-    assert [text_of(page, part) for part in ("title", "digits", "pay")] == [title, None, None]
+    assert text_of(page, "title") == title
+    assert '<a id="pay" hidden' in page.text
 
 
 def test_an_overdue_order_is_being_checked_until_it_is_ended(client, buyer):
@@ -87,7 +90,8 @@ def test_an_order_is_being_checked_while_a_gate_holds_it(
             wait_for(lambda: receiver.received)
         else:
             assert ok(client.post("/v1/sweeps"))["paused"]
-        assert text_of(buyer.get(link), "title") == "Checking payment"
+        title = "Checking payment" if gate == "hook" else "Your order is still held"
+        assert text_of(buyer.get(link), "title") == title
 
         status = "unpaid"
         ok(client.delete("/v1/pause"))
@@ -123,8 +127,8 @@ async def test_a_slow_payment_is_on_its_way_before_and_after_the_deadline(instal
         ("", "", "en"),
         ("", "zh-CN,zh;q=0.9,en;q=0.8", "zh-Hans"),
         ("", "en;q=0.2, ZH-tw;q=0.7", "zh-Hans"),
-        ("", "fr,zh;q=0.5", "zh-Hans"),
-        ("", "zh;q=0,fr", "en"),
+        ("", "nl,zh;q=0.5", "zh-Hans"),
+        ("", "zh;q=0,nl", "en"),
         ("", "zh;q=many,;;,*", "en"),
         ("?lang=en", "zh", "en"),
         ("?lang=zh_CN", "en", "zh-Hans"),
@@ -137,11 +141,45 @@ def test_the_language_follows_the_link_and_then_the_browser(client, buyer, query
     assert text_of(page, "title") == {"en": "Waiting for payment", "zh-Hans": "等待支付"}[tag]
 
 
-def test_chinese_has_every_phrase_that_english_has():
-    def shape(words):
-        return {key: isinstance(value, dict) and shape(value) for key, value in words.items()}
+@pytest.mark.parametrize(
+    ("query", "accepted", "title", "amount"),
+    [
+        ("", "de-DE,de", "Warten auf Zahlung", "1.234,50\xa0€"),
+        ("", "pt-BR", "Aguardando pagamento", "€\xa01.234,50"),
+        ("", "nl-NL", "Waiting for payment", "€\xa01.234,50"),
+        ("?lang=de", "de-AT,en", "Warten auf Zahlung", "€\xa01.234,50"),
+        ("?lang=en", "de-DE", "Waiting for payment", "€1,234.50"),
+    ],
+)
+def test_amounts_follow_the_buyers_locale(client, buyer, query, accepted, title, amount):
+    link = create(client, amount=123450, currency="EUR")["countdown_url"]
+    page = buyer.get(link + query, headers={"Accept-Language": accepted})
+    assert (text_of(page, "title"), text_of(page, "amount")) == (title, amount)
 
-    assert shape(CHINESE) == shape(ENGLISH)
+
+@pytest.mark.parametrize("code", ["de", "fr", "es", "pt", "it", "ja", "zh"])
+def test_each_catalogue_has_just_the_pages_texts(code):
+    def texts(words):
+        return {t for w in words.values() for t in (texts(w) if isinstance(w, dict) else [w]) if t}
+
+    with (ROOT / f"app/api/pages/countdown/locales/{code}.po").open("rb") as file:
+        catalogue = {each.id: each.string for each in read_po(file) if each.id}
+    assert catalogue.keys() == texts(PRICED) | texts(FREE)
+    assert all(text and ("{time}" in text) == ("{time}" in id_) for id_, text in catalogue.items())
+
+
+def test_a_shop_adds_a_language_and_corrects_another_with_no_code(site, buyer, tmp_path):
+    entry = 'msgid "Waiting for payment"\r\nmsgstr "{}"\r\n'
+    (tmp_path / "nl.po").write_text(entry.format("Wachten <op> betaling"), encoding="utf-8-sig")
+    (tmp_path / "de.po").write_text(entry.format("Bitte zahlen"))
+    link = create(site.api(locales_dir=tmp_path).client)["countdown_url"]
+    dutch, german = (buyer.get(f"{link}?lang={code}") for code in ("nl", "de"))
+    assert text_of(dutch, "title") == "Wachten <op> betaling"
+    assert (text_of(german, "title"), text_of(german, "pay")) == ("Bitte zahlen", "Jetzt bezahlen")
+
+    (tmp_path / "fr.po").write_text("Waiting for payment = En attente")
+    with pytest.raises(RuntimeError, match=r"cannot read .*fr\.po"):
+        site.api(locales_dir=tmp_path)
 
 
 def test_the_shops_text_stays_text(client, buyer):
@@ -183,6 +221,7 @@ def test_status_is_for_any_origin_and_never_cached(client, buyer):
         "expires_at": order["expires_at"],
         "payment_processing": False,
         "payment_mismatch": False,
+        "paused": False,
         "cancel_reason": None,
         "still_to_pay": "$7.50",
         "total": "$10.00",
@@ -216,14 +255,14 @@ def way_back(page):
     return re.search(r'id="back" (?:href="([^"]*)"|hidden)', page.text)[1]
 
 
-@pytest.mark.parametrize(
-    ("payment_url", "back"),
-    [(None, None), ("https://me:secret@a.test:8443/pay?id=1#top", "https://a.test:8443/")],
-)
-def test_the_way_back_is_the_origin_of_the_payment_url(client, buyer, payment_url, back):
-    order = create(client, payment_url=payment_url)
-    ok(cancel(client, order))
-    assert way_back(buyer.get(order["countdown_url"])) == back
+def test_a_payment_url_leads_back_only_if_it_is_on_the_pages_own_site(client, buyer):
+    for payment_url, back in (
+        ("https://checkout.stripe.com/c/pay/cs_1", None),
+        ("https://me:secret@shop.test/pay?id=1#top", "https://shop.test/"),
+        ("https://hop.test/pay", None),
+    ):
+        link = create(client, payment_url=payment_url)["countdown_url"]
+        assert way_back(buyer.get(link, headers={"Host": "clock.shop.test"})) == back
 
 
 def test_the_shop_url_comes_first_and_also_leads_back_from_a_wrong_link(site, buyer):
@@ -240,9 +279,11 @@ def test_the_way_back_is_never_a_script(site, client):
     problem(client.post("/v1/orders", json=terms), 422, "invalid_request")
 
 
-def test_a_trailing_slash_gets_the_page_and_its_files(client, buyer):
+def test_any_address_below_c_gets_a_page_and_its_files(client, buyer):
     link = create(client)["countdown_url"]
-    for url, status in ((f"{link}/", 200), (f"{link[:-1]}/", 404)):
+    base = link.rpartition("/")[0]
+    wrong = (f"{link[:-1]}/", base, f"{base}/", f"{link}/more", f"{link}/status/x/")
+    for url, status in ((f"{link}/", 200), *((each, 404) for each in wrong)):
         page = buyer.get(url)
         files = re.findall(r'="([^"]*assets/[^"]+)"', page.text)
         assert page.status_code == status

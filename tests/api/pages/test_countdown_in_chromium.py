@@ -12,7 +12,18 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, Visit
-from tests.support.calls import cancel, create, extend, ok, overdue, pay, read, report, update
+from tests.support.calls import (
+    cancel,
+    create,
+    extend,
+    ok,
+    overdue,
+    pay,
+    read,
+    refunds,
+    report,
+    update,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -112,6 +123,7 @@ def test_it_shows_an_extension_and_a_part_payment_in_chinese(phone, client):
     expect(page.locator("#days")).to_have_text("2天")
     expect(page.locator("#digits")).to_have_text(re.compile(r"03:29:\d\d"))
     expect(page.locator("#due dd")).to_have_text("¥6.00")
+    page.locator("summary").click()
     page.get_by_role("link", name="English").click()
     expect(page.locator("#days")).to_have_text("2 days")
 
@@ -205,15 +217,27 @@ def test_after_five_minutes_asleep_it_catches_up(phone, client, database_file, c
     expect(page.locator("#digits")).to_have_text(re.compile(r"10:00|09:[45]\d"))
 
 
-def test_after_a_sleep_with_no_connection_it_counts_the_time_asleep(phone, client):
+def test_offline_a_clock_that_is_set_forward_never_makes_the_time_run_out(phone, client):
     visit = phone()
     page = opened(visit, create(client, expires_in="15m"), stop_clocks=True)
     visit.context.set_offline(True)
-    page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 300)
+    page.clock.set_system_time(page.evaluate("Date.now()") / 1000 + 3600)
     page.clock.run_for(1000)
-    expect(page.locator("#digits")).to_have_text(re.compile(r"10:00|09:\d\d"))
-    visit.context.set_offline(False)  # the server knows that the five minutes never passed
+    expect(page.locator("h1")).to_have_text("We can't check your order just now")
+    expect(page.get_by_role("timer")).to_be_hidden()
+    visit.context.set_offline(False)
+    expect(page.locator("h1")).to_have_text("Waiting for payment")
     expect(page.locator("#digits")).to_have_text(re.compile(r"15:00|14:\d\d"))
+
+
+def test_a_deadline_that_passes_in_a_pause_leaves_the_button(phone, client):
+    ok(client.post("/v1/pause", json={"expires_in": "1h"}))
+    try:
+        page = opened(phone(), create(client, expires_in=1, payment_url="https://shop.test/pay"))
+        expect(page.locator("h1")).to_have_text("Your order is still held")
+        expect(page.get_by_role("link", name="Pay now")).to_be_visible()
+    finally:
+        ok(client.delete("/v1/pause"))
 
 
 def test_if_its_script_fails_to_load_it_says_so_and_loads_again(phone, client):
@@ -229,15 +253,19 @@ def test_if_its_script_fails_to_load_it_says_so_and_loads_again(phone, client):
     expect(page.locator("h1")).to_have_text("Paid")
 
 
-def test_a_buyer_who_comes_back_after_paying_late_sees_what_is_due_back(phone, client):
-    order = create(client)
-    page = opened(phone(), order)
-    ok(cancel(client, order))
-    expect(page.locator("h1")).to_have_text("Order cancelled")
+def test_a_page_that_is_left_open_shows_late_money_and_then_its_refund(phone, client):
+    order = ok(cancel(client, create(client)))
+    page = opened(phone(locale="de-DE"), order, stop_clocks=True)
+    expect(page.locator("#hint")).to_contain_text("Falls Ihnen Geld abgebucht wurde")
     ok(report(client, order), 201)
-    set_hidden(page, False)
-    expect(page.locator("#received dd")).to_have_text("$10.00")
-    expect(page.locator("#due_back dd")).to_be_visible()
+    page.clock.run_for(15_000)
+    expect(page.locator("#due_back dd")).to_have_text("10,00\xa0$")
+    expect(page.locator("#hint")).to_contain_text("eine Erstattung zusteht")
+    ok(client.post(f"/v1/refunds/{refunds(client, order)[0]['id']}/settle"))
+    page.clock.run_for(15_000)
+    expect(page.locator("#hint")).to_contain_text("wurde erstattet")
+    page.reload()
+    expect(page.locator("#hint")).to_contain_text("wurde erstattet")
 
 
 def test_offline_it_counts_on_and_never_ends_the_order_itself(phone, client):
@@ -249,7 +277,7 @@ def test_offline_it_counts_on_and_never_ends_the_order_itself(phone, client):
     expect(page.locator("#offline")).to_be_visible()
     expect(page.locator("#digits")).to_have_text(re.compile(r"00:[23]\d"))
     page.clock.run_for(300_000)
-    expect(page.locator("h1")).to_have_text("Checking payment")
+    expect(page.locator("h1")).to_have_text("We can't check your order just now")
     visit.context.set_offline(False)
     expect(page.locator("h1")).to_have_text("Paid")
     expect(page.locator("#offline")).to_be_hidden()
@@ -269,10 +297,10 @@ def test_it_asks_seldom_when_the_end_is_far_or_the_tab_hidden_and_never_after(ph
     assert 1 <= asked_in(40) <= 2
     set_hidden(page, False, True)
     assert asked_in(70) == 1
-    ok(cancel(client, order))
+    ok(pay(client, order), 201)
     set_hidden(page, False)
-    expect(page.locator("h1")).to_have_text("Order cancelled")
-    assert asked_in(10) == 0
+    expect(page.locator("h1")).to_have_text("Paid")
+    assert asked_in(20) == 0
 
 
 def test_while_a_payment_is_on_its_way_it_has_no_button_and_asks_seldom(

@@ -73,7 +73,10 @@ def test_with_no_settings_a_dry_run_counts_and_an_import_stores(command, tmp_pat
     assert "from 2020-01-01T00:00:00.000Z to 20" in deadlines
     assert defaults.startswith("1 row took the default hold, 15m from now")
 
-    assert command("export", "out.jsonl")[0] == 0
+    assert command("export", "out.csv")[0] == command("export", "out.jsonl")[0] == 0
+    assert (tmp_path / "out.csv").read_text().startswith("\ufeffid,")
+    assert ",0.05,5,USD," in (tmp_path / "out.csv").read_text()
+    assert "2 already stored" in command("import", "out.csv")[1]
     _, second = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
     assert second["expires_at"] == "2020-01-01T00:00:00.000Z"
 
@@ -87,7 +90,7 @@ def test_import_outlasts_redis_being_down_and_export_a_closed_pipe(command, star
     assert (code, "3000 new" in out) == (0, True)
 
     with start("export") as process:
-        assert process.stdout.readline().startswith("id,status,amount,")
+        assert process.stdout.readline().startswith("id,status,amount_decimal,amount,")
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == ("", 0)
 

@@ -103,7 +103,7 @@ async def test_an_id_that_the_shop_takes_after_the_check_is_reported(service):
 @pytest.mark.parametrize("stored", [False, True])
 @pytest.mark.parametrize(
     ("column", "cell"),
-    [("status", "Paid"), ("status", "canceled"), ("amount_received", 1), ("paid_at", LONG_AGO)],
+    [("status", "Paid"), ("status", "Cancelled"), ("amount_received", 1), ("paid_at", LONG_AGO)],
 )
 async def test_an_ended_or_part_paid_row_never_passes_as_pending(elsewhere, column, cell, stored):
     if stored:

@@ -17,6 +17,7 @@ from tests.support.servers import ROOT
 HEADER = "id,amount,currency,expires_in\n"
 ORDER = "A-1,20,USD,15m\n"
 MAJOR = {"units": "major"}
+SAID = {"units": "minor", "all_rows": True}
 SHOPIFY = (ROOT / "tests/tools/transfer/samples/shopify.csv").read_text()
 
 
@@ -24,7 +25,7 @@ def read(text, **flags):
     """Return the orders, and what the summary says was left out."""
     faults, source = Faults(), io.BytesIO(text.encode())
     with open_staging() as staging:
-        skipped = Skipped(staging.note_paid)
+        skipped = Skipped(staging.note_left_out)
         zone, options = ZoneInfo("Asia/Shanghai"), parse_options(**flags)
         staging.fill(read_entries(source, faults, zone, None, options, skipped), faults)
         faults.raise_if_any()
@@ -66,6 +67,7 @@ def order(text, **flags):
         ("1.250", "KWD", {**MAJOR, "locale": "en_US"}, 1250),
         ("1.250", "EUR", {**MAJOR, "locale": "de-DE"}, 125000),
         ("1,999", "USD", {"locale": "en_US"}, 1999),
+        ("42.50", "EUR", {**MAJOR, "locale": "de_DE"}, 4250),
         ("125\xa0000", "USD", {}, 125000),
         ("1.999E+03", "USD", {}, 1999),
         ("1999.0", "USD", {"units": "minor"}, 1999),
@@ -82,9 +84,9 @@ def test_an_amount_is_read_exactly(cell, currency, flags, amount):
         ("amount", "20.00", {"units": "minor"}, "--units major"),
         ("amount", "$20", {}, "--units major"),
         ("amount", "1.250", MAJOR, "could be 1.250 or 1250: pass --locale"),
-        ("amount", "42.50", {**MAJOR, "locale": "de_DE"}, "as de_DE writes it"),
-        ("amount", "42,50", {**MAJOR, "locale": "en_US"}, "as en_US writes it"),
-        ("amount", "1 234,567", {**MAJOR, "locale": "en_US"}, "as en_US writes it"),
+        ("amount", "1,230", {**MAJOR, "locale": "de_DE"}, "three decimals as de_DE reads it"),
+        ("amount", "1,23,4", MAJOR, "separators in odd places"),
+        ("amount_decimal", "0.02", {}, "not the same sum as amount"),
         ("amount", "19.9912", MAJOR, "more decimals than USD"),
         ("amount", "€20", MAJOR, "not plainly an amount of USD"),
         ("amount", "20k", MAJOR, "not plainly an amount of USD"),
@@ -99,22 +101,12 @@ def test_an_amount_is_read_exactly(cell, currency, flags, amount):
         ("expires_in", "1 mon", {}, "not a duration"),
         ("expires_in", "-00:15:00", {}, "not a duration"),
         ("created_at", "", {"hold": "30m"}, "--hold counts from it"),
-        ("Deadline", "2027-03-04 12:00", {}, '--map "Deadline=expires_at"'),
-        ("expires_in (minutes)", "15", {}, "rename it to expires_in"),
-        ("descripton", "Mug", {}, "rename it to description"),
-        ("Order Status", "wc-completed", {}, '--where "Order Status=pending"'),
-        ("Order Status", "Paid", {"where": ["Order Status=paid"]}, "not waiting for payment"),
-        ("Order Status", "Shipped", {}, "may mean that the order is not waiting"),
-        ("Zahlungsstatus", "bezahlt", {}, '--where "Zahlungsstatus=VALUE"'),
-        ("state", "paid", {}, "not waiting for payment"),
-        ("is_paid", "t", {}, "not waiting for payment"),
-        ("Paid?", "yes", {}, "not waiting for payment"),
-        ("Amount Paid", "0.50", {}, "not waiting for payment"),
-        ("total_paid", "20.0000", {}, "not waiting for payment"),
-        ("Date Paid (UTC)", "2027-03-04", {}, "not waiting for payment"),
-        ("Payment Status", "Fully paid", {}, "not waiting for payment"),
-        ("trade_status", "TRADE_SUCCESS", {}, "not waiting for payment"),
-        ("Date Paid", "2027-03-04", {}, "not waiting for payment"),
+        ("expires_at", "4 Mar 27 18:00", {}, "no year of four digits"),
+        ("expires_at", "March 2027 18:00", {}, "not a whole date"),
+        ("expires_at", "2027-03-04 18:00 CST", {}, "not a real time"),
+        ("Deadline", "2027-03-04 12:00", SAID, '--map "Deadline=expires_at"'),
+        ("is_paid", "t", {}, "'is_paid' has 't'"),
+        ("status", "bezahlt", {}, "is not a status"),
         ("Note", "a", {"mapped": ["Ends=expires_at"]}, "'Ends': is named by --map or --where"),
         ("Note", "a", {"where": ["State=new"]}, "'State': is named by --map or --where"),
     ],
@@ -132,6 +124,9 @@ def test_what_is_in_doubt_is_refused_with_a_remedy(column, cell, flags, says):
         ("03/03/2027 18:00", None, "03-03"),
         ("Mon, 25 Jan 2027 10:00:00 +0000", None, "01-25"),
         ("January 25th, 2027 at 6:00 pm", None, "01-25"),
+        ("2027-01-25 18:00 GMT+8", None, "01-25"),
+        ("25-Jan-2027 18:00", None, "01-25"),
+        ("25 de enero de 2027 18:00", "es_AR", "01-25"),
         ("1800871200", None, "01-25"),
         ("03/04/2027 18:00", "en_GB", "04-03"),
         ("03/04/2027 18:00", "en_US", "03-04"),
@@ -147,7 +142,7 @@ def test_day_and_month_are_told_apart(cell, locale, day):
 
 def test_a_header_that_says_utc_beats_the_time_zone():
     text = row(**{"Created (UTC)": "2027-03-04 12:00", "expires_in": "1s"})
-    draft = order(text, mapped=["Created (UTC)=created_at"], hold="30m")
+    draft = order(text, mapped=["Created (UTC)=created_at"], hold="30m", **SAID)
     assert (draft.expires_at, draft.expires_in) == (parse_time("2027-03-04T12:30:00Z"), None)
 
 
@@ -205,33 +200,59 @@ def test_a_second_row_of_an_order_may_not_change_its_terms():
     assert "is also in row 2" in refusal(text)
 
 
-def test_an_order_that_a_row_left_out_shows_as_paid_is_refused():
-    text = "id,amount,currency,Payment Status\nA-1,20,USD,Failed\nA-1,20,USD,Paid\n"
-    assert "is paid according to row 3" in refusal(text, where=["Payment Status=failed"])
+def test_an_order_is_refused_if_another_of_its_rows_is_left_out():
+    text = "id,amount,currency,expires_in,Pago\nA-1,20,USD,1h,Fallido\nA-1,20,USD,1h,Recibido\n"
+    assert "also in row 3, which --where" in refusal(text, where=["Pago=fallido"], **MAJOR)
 
 
-@pytest.mark.parametrize(("field", "cell"), [("paid_at", "2027-03-04"), ("amount_received", "20")])
-def test_an_order_whose_money_is_in_a_row_left_out_is_refused(field, cell):
-    text = f"id,amount,currency,Try,{field}\nA-1,20,USD,1,\nA-1,20,USD,2,{cell}\n"
-    assert "is paid according to row 3" in refusal(text, where=["Try=1"])
-
-
-@pytest.mark.parametrize("nothing", ["", "0", "0.0000", "$0.00", "0,00 €"])
-def test_an_amount_paid_of_nothing_stops_nothing(nothing):
-    assert order(row(amount_paid=nothing)).id == "A-1"
-
-
-def test_columns_that_say_unpaid_stop_nothing():
-    text = "Report,USD,2027-01-05\n" + row(Paid="No", date_paid="NULL", State="Ohio").replace(
-        ";", ","
-    )
-    assert order(text, where=["date_paid=NULL"]).id == "A-1"
-
-
-def test_a_foreign_header_is_answered_with_the_flags_to_try():
-    assert '--map "Total=amount", with --units major' in refusal(SHOPIFY)
+def test_one_refusal_shows_the_values_and_every_flag_that_is_needed():
+    message = refusal(SHOPIFY)
+    for part in ('--map "Total=amount"', "'Total' has", "'Financial Status' has", "--hold 30m"):
+        assert part in message
     message = refusal("订单号,金额\nA-1,20\n")
     assert all(part in message for part in ("--map", "--currency", "'订单号', '金额'"))
+
+
+def test_a_total_of_120_dollars_is_never_taken_for_cents():
+    text, mapped = "Order,Total,Currency,Due\n1,120,USD,1h\n", ["Order=id", "Total=amount"]
+    flags = {"mapped": [*mapped, "Due=expires_in"], "all_rows": True}
+    assert "'Total' has '120'. Pass --units major" in refusal(text, **flags)
+    assert order(text, **flags, **MAJOR).amount == 12000
+
+
+def test_a_spanish_export_must_say_which_rows_are_unpaid():
+    text = (
+        "Número de orden;Fecha;Estado del pago;Moneda;Total\n"
+        "101;03/11/2026 14:05:00;Pendiente;ARS;1234.75\n"
+        "102;03/11/2026 14:06:00;Recibido;ARS;50.00\n"
+    )
+    mapped = ["Número de orden=id", "Fecha=created_at", "Moneda=currency", "Total=amount"]
+    flags = {"mapped": mapped, "locale": "es_AR", "hold": "1h", **MAJOR}
+    message = refusal(text, **flags)
+    assert '--where "Estado del pago=VALUE"' in message
+    assert "'Estado del pago' has 'Pendiente', 'Recibido'" in message
+    draft = order(text, where=["Estado del pago=Pendiente"], **flags)
+    assert (draft.id, draft.amount) == ("101", 123475)
+    assert draft.expires_at == parse_time("2026-11-03T15:05:00+08:00")
+
+
+def test_a_date_and_its_time_can_be_in_two_columns():
+    text = row(**{"Order date": "2026-11-03", "Order time": "14:05:00"})
+    mapped = ["Order date=created_at", "Order time=created_at"]
+    deadline = order(text, mapped=mapped, hold="1h", **SAID).expires_at
+    assert deadline == parse_time("2026-11-03T15:05:00+08:00")
+
+
+def test_comment_lines_above_and_below_the_rows_are_skipped_and_named():
+    text = (
+        "#支付宝业务明细查询\n#账号：[20880000]\n商户订单号,订单金额（元）,创建时间\n"  # noqa: RUF001
+        "#2001\t,20.00,2026-11-03 14:05:00\n#-----业务明细列表结束-----\n"
+        "#导出时间：[2026年11月03日]\n"  # noqa: RUF001
+    )
+    mapped = ["商户订单号=id", "订单金额(元)=amount", "创建时间=created_at"]
+    [draft], notes = read(text, mapped=mapped, currency="CNY", hold="1h", all_rows=True, **MAJOR)
+    assert (draft.id, draft.amount) == ("2001", 2000)
+    assert all(part in notes for part in ("'#支付宝业务明细查询'", "row 5", "row 6: '#导出时间"))
 
 
 def test_json_lines_take_the_same_flags():
@@ -258,6 +279,7 @@ def test_json_lines_take_the_same_flags():
         {"locale": "german"},
         {"currency": "$"},
         {"hold": "0"},
+        {"all_rows": True, "where": ["a=b"]},
     ],
 )
 def test_a_wrong_flag_is_named(flags):

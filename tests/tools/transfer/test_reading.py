@@ -174,8 +174,8 @@ def test_a_local_time_that_the_clocks_skip_or_repeat_is_refused(clock, says):
 
 
 REFUSED = {
-    "row 1, column 'expire_at': is not a field": CLEAN.replace("expires_at", "expire_at"),
-    "rename it to amount": CLEAN.replace("amount", "Amount ($)"),
+    '--map "expire_at=expires_at"': CLEAN.replace("expires_at", "expire_at"),
+    "--map 'Amount ($)=amount'": CLEAN.replace("amount", "Amount ($)"),
     "row 1, column id: is missing": "amount,currency\n5,USD",
     "row 1, column amount: is given twice": CLEAN.replace("description", "Amount"),
     "row 2, column id: is empty": CLEAN.replace("A-1", ""),

@@ -7,7 +7,7 @@ export function clockFace(total, words) {
   const named = Object.entries({ day, hour, minute })
     .filter(([, count]) => count > 0)
     .map(([unit, count]) =>
-      count.toLocaleString(words.tag, { style: "unit", unit, unitDisplay: "long" }),
+      count.toLocaleString(document.documentElement.lang, { style: "unit", unit, unitDisplay: "long" }),
     );
   const shown = total >= 3600 ? [hour, minute, total % 60] : [minute, total % 60];
   return {

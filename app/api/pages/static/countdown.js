@@ -8,11 +8,10 @@ const REMINDERS = [300, 60]; // the only seconds at which a screen reader is tol
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-const { status: first, created_at, language, wordings } = JSON.parse(byId("facts").textContent);
+const { status: first, created_at, locale, wordings } = JSON.parse(byId("facts").textContent);
 const path = location.pathname.replace(/\/$/, "");
-const watch = new Watch(`${path}/status?lang=${language}`, first, draw);
-const { tag } = wordings.priced;
-const localTime = new Intl.DateTimeFormat(tag, { dateStyle: "medium", timeStyle: "short" });
+const watch = new Watch(`${path}/status${location.search}`, first, draw);
+const localTime = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" });
 
 let secondsShown = 0;
 let nextDraw;
@@ -20,8 +19,9 @@ let nextDraw;
 function draw() {
   const words = watch.status.free ? wordings.free : wordings.priced;
   const seconds = watch.open ? Math.max(Math.ceil(watch.remaining / 1000), 0) : 0;
-  const state = stateOf(watch.status, seconds);
-  const { title, hint } = words.states[state];
+  const state = stateOf(watch, seconds);
+  const { title } = words.states[state];
+  const hint = [words.states[state].hint, watch.status.status === "cancelled" && words.money[fateOf(watch.status)]].filter(Boolean).join(" ");
   const face = clockFace(seconds, words);
   const offline = watch.open && watch.failures > 1; // one lost request is not worth a worry
   const extended = watch.open && state !== "processing" && watch.status.expires_at > byId("deadline").dateTime;
@@ -29,7 +29,7 @@ function draw() {
   const repriced = watch.status.total !== byId("amount").textContent;
 
   if (extended) announce(`${words.extended}. ${face.spoken}`);
-  else if (state !== main.dataset.state) announce(`${title}. ${hint}`);
+  else if (state !== main.dataset.state || hint !== byId("hint").textContent) announce(`${title}. ${hint}`);
   else if (shortened) announce(`${words.shortened}. ${face.spoken}`);
   else if (repriced) announce(`${words.total}: ${watch.status.total}`);
   else if (offline && byId("offline").hidden) announce(words.offline);
@@ -86,11 +86,17 @@ function drawOpenOrder(face) {
   drawSum("due", still_to_pay);
 }
 
-function stateOf({ status, cancel_reason, payment_processing, payment_mismatch }, seconds) {
+function stateOf({ status: { status, cancel_reason, payment_processing, payment_mismatch, paused }, isUnsure }, seconds) {
+  if (status !== "pending") return cancel_reason === "timeout" ? "timeout" : status;
   if (payment_mismatch) return "mismatch";
-  if (status === "pending" && payment_processing) return "processing";
-  if (status === "pending") return seconds > 0 ? "pending" : "checking";
-  return cancel_reason === "timeout" ? "timeout" : status;
+  if (payment_processing) return "processing";
+  if (paused) return "paused";
+  if (isUnsure) return "unsure";
+  return seconds > 0 ? "pending" : "checking";
+}
+
+function fateOf({ due_back, refunded, received }) {
+  return due_back ? "due" : refunded ? "refunded" : received ? "kept" : "none";
 }
 
 function announce(text) {

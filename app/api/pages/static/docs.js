@@ -4,19 +4,6 @@
 // to those in the examples, which also keeps the examples away from a shop's real orders.
 const EXAMPLE_ID = /"((?:order|txn|checkout)-\d{4})"/g;
 const mark = `-${crypto.getRandomValues(new Uint32Array(1))[0].toString(36)}`;
-const unnumberedMark = new RegExp(`${mark}(?!\\.\\d)`, "g");
-let round = 0;
-
-// Each time the example batch is sent, it makes new orders, and the other examples follow them.
-function useLatestOrders(request) {
-  if (request.url.endsWith("/orders/batch") && request.body?.match?.(unnumberedMark)) round += 1;
-  if (round > 1) {
-    const numbered = (text) => text.replace(unnumberedMark, `${mark}.${round}`);
-    request.url = numbered(request.url);
-    if (typeof request.body === "string") request.body = numbered(request.body);
-  }
-  return request;
-}
 
 const text = await (await fetch("openapi.json")).text();
 const spec = JSON.parse(text.replace(EXAMPLE_ID, `"$1${mark}"`));
@@ -29,5 +16,4 @@ SwaggerUIBundle({
   deepLinking: true,
   tryItOutEnabled: true,
   validatorUrl: null,
-  requestInterceptor: useLatestOrders,
 });

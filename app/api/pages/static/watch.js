@@ -12,7 +12,8 @@ export class Watch {
     this.status = status;
     this.onChange = onChange;
     this.failures = 0;
-    this.lookedAt = this.tickedAt = performance.now();
+    this.mayHaveSlept = false; // since the server's last answer
+    this.lookedAt = this.changedAt = this.tickedAt = performance.now();
     this.clockGap = clockGap();
     // The server read its clock just before the page's first byte, maybe long before this runs.
     const [navigation] = performance.getEntriesByType("navigation");
@@ -25,6 +26,11 @@ export class Watch {
 
   get remaining() {
     return this.deadline - performance.now();
+  }
+
+  // The time may be up, or the deadline may have moved, and the server can't be asked which.
+  get isUnsure() {
+    return this.failures > 0 && this.status.remaining_ms > 0 && (this.mayHaveSlept || this.remaining <= 0);
   }
 
   start() {
@@ -46,20 +52,15 @@ export class Watch {
     this.schedule();
   }
 
-  // The monotonic clock may stand still during a sleep, but the wall clock does not. What the wall
-  // clock has gained is taken off the time left, since the server may be out of reach. If someone
-  // only set the clock, the server's next answer undoes this.
+  // The monotonic clock may stand still during a sleep, and the wall clock does not. But someone may
+  // only have set that one, so it is no more than a reason to ask.
   countSleep() {
     const gained = clockGap() - this.clockGap;
     this.clockGap += gained;
-    if (gained > SECOND) {
-      this.deadline -= gained;
-      this.onChange();
-    }
+    this.mayHaveSlept ||= gained > SECOND;
     return Math.abs(gained) > SECOND;
   }
 
-  // An order that has ended is asked about only on waking: money may have come or gone back since.
   async ask() {
     clearTimeout(this.timer);
     this.request?.abort(); // its answer may be from before a sleep
@@ -70,7 +71,7 @@ export class Watch {
     clearTimeout(limit);
     if (request !== this.request) return;
 
-    this.countSleep(); // now, or it would be taken off the server's own answer
+    this.countSleep(); // now, or it would cast doubt on the server's own answer
     this.failures = status ? 0 : this.failures + 1;
     if (status) this.accept(status, sent, performance.now());
     this.onChange();
@@ -78,6 +79,8 @@ export class Watch {
   }
 
   accept(status, sent, received) {
+    this.mayHaveSlept = false;
+    if (["status", "received", "due_back"].some((name) => status[name] !== this.status[name])) this.changedAt = received;
     this.status = { ...this.status, ...status }; // a missing order keeps its last terms
     if (!this.open) return;
     // The server read its clock between `sent` and `received`. An estimate that fits is kept, so
@@ -91,18 +94,26 @@ export class Watch {
   }
 
   schedule() {
-    if (!this.open) return;
+    if (!this.open && !this.awaitsMoney) return;
     // Both are spread, because a sale's pages open together and run out together.
     const pause = this.pause() * (0.8 + 0.2 * Math.random());
-    const atZero = this.remaining > 0 ? this.remaining + 100 + 400 * Math.random() : Infinity;
+    const atZero = this.open && this.remaining > 0 ? this.remaining + 100 + 400 * Math.random() : Infinity;
     this.timer = setTimeout(() => this.ask(), Math.min(pause, atZero));
+  }
+
+  // Money can still come for a cancelled order, and go back. After an hour, only waking asks.
+  get awaitsMoney() {
+    const mayMove = this.status.status === "cancelled" || Boolean(this.status.due_back);
+    return mayMove && performance.now() - Math.max(this.changedAt, this.lookedAt) < HOUR;
   }
 
   pause() {
     if (document.hidden) return MINUTE;
+    if (!this.open) return (performance.now() - this.changedAt < 5 * MINUTE ? 15 : 60) * SECOND;
     if (this.failures > 0) return Math.min(2 ** (this.failures - 1), 15) * SECOND;
     // A buyer who has just come (back) to the page may well have just paid.
     const hasJustCome = performance.now() - this.lookedAt < MINUTE;
+    if (this.status.paused) return 5 * SECOND; // its button must go soon after the pause
     // A held order can wait for days.
     if (this.status.payment_processing || this.remaining < -3 * MINUTE) return (hasJustCome ? 5 : 30) * SECOND;
     if (this.remaining <= 0) return this.remaining > -10 * SECOND ? SECOND : 3 * SECOND;

@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-DEFAULT_PORT = 8081
+DEFAULT_PORT, NAME_SERVER_PORT = 8081, 9876
 
 _FORMS = (
     "write rocketmq://host:8081 with the proxy's gRPC port, or rocketmqs:// for TLS, "
+    "or rocketmq4://host:9876 with version 4's name server, "
     "and any ACCESS_KEY:SECRET@ before the host, percent-encoded"
 )
 _OPTIONS = {  # what each must match, and what to say if it doesn't
@@ -33,6 +34,10 @@ class Address:
     namespace: str = ""
 
 
+def is_version_4(url: str) -> bool:
+    return url.lower().startswith("rocketmq4:")
+
+
 def check_rocketmq_url(url: str) -> str:
     parse_address(url)
     return url
@@ -47,7 +52,7 @@ def parse_address(url: str) -> Address:
         raise ValueError(_FORMS) from None
     access_key, secret = unquote(parts.username or ""), unquote(parts.password or "")
     if (
-        parts.scheme not in ("rocketmq", "rocketmqs")
+        parts.scheme not in ("rocketmq", "rocketmqs", "rocketmq4")
         or not re.fullmatch(r"[a-z0-9_.:-]+", host)
         or port == 0
         or parts.path not in ("", "/")
@@ -60,9 +65,11 @@ def parse_address(url: str) -> Address:
     tls = parts.scheme == "rocketmqs"
     if "ca_file" in options and not tls:
         raise ValueError("ca_file is for TLS: write rocketmqs://")
+    if parts.scheme == "rocketmq4" and ("namespace" in options or options.get("delays") == "timed"):
+        raise ValueError("version 4 has no namespaces and no timed messages: remove that option")
     return Address(
         host=host,
-        port=port or DEFAULT_PORT,
+        port=port or (NAME_SERVER_PORT if parts.scheme == "rocketmq4" else DEFAULT_PORT),
         tls=tls,
         ca_file=options.get("ca_file"),
         access_key=access_key,

@@ -5,12 +5,12 @@ the last of its timers: if it comes back before that, the rest are harmless repe
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
 
 import msgspec
 
 from app.delay.broker.base import Message
-from app.integrations.brokers.rocketmq.consumer import Receipt
 
 MOST_TIMERS = 100
 
@@ -27,7 +27,7 @@ def pack(timers: Iterable[Timed]) -> Iterator[Timed]:
             yield msgspec.msgpack.encode(bodies), min(filter(None, times), default=None)
 
 
-def unpack(bundle: bytes, receipt: Receipt) -> list[Message]:
+def unpack(bundle: bytes, receipt: Hashable) -> list[Message]:
     try:
         bodies = msgspec.msgpack.decode(bundle, type=list[bytes])
     except msgspec.DecodeError:
@@ -37,7 +37,7 @@ def unpack(bundle: bytes, receipt: Receipt) -> list[Message]:
     return [Message(body, (receipt, unsettled, place)) for place, body in enumerate(bodies)]
 
 
-def emptied_by(messages: Iterable[Message]) -> set[Receipt]:
+def emptied_by(messages: Iterable[Message]) -> set[Any]:
     """Count these timers as settled, and return the receipts of the bundles that have no more."""
     emptied = set()
     for message in messages:

@@ -5,7 +5,6 @@ reads that tag alone, in a group of its own.
 """
 
 import time
-from bisect import bisect_right
 from collections.abc import Sequence
 
 from app.delay.broker.base import Broker, Delayed, Message
@@ -13,16 +12,12 @@ from app.integrations.brokers.rocketmq.address import Address, parse_address
 from app.integrations.brokers.rocketmq.bundles import Timed, emptied_by, pack, unpack
 from app.integrations.brokers.rocketmq.client import Client, for_each
 from app.integrations.brokers.rocketmq.consumer import Consumer
+from app.integrations.brokers.rocketmq.levels import LEVELS_MS, SHORTEST_MS, SPARE_MS, level_for
 from app.integrations.brokers.rocketmq.topic_client import Topic
 
 # A broker rounds a time up to the second, and looks every 100 ms. Asking for 2 s sooner leaves it
-# most of a second to spare. Workers hold from 3 s, so clocks may differ by about a second.
+# most of a second to spare.
 ROUNDING_MS = 1000
-SPARE_MS = 1000
-SHORTEST_MS = 3000
-
-_MINUTES = (*range(1, 11), 20, 30, 60, 120)
-LEVELS_MS = (1000, 5000, 10_000, 30_000, *(minutes * 60_000 for minutes in _MINUTES))
 
 
 def make(url: str, installation: str) -> Broker:
@@ -41,9 +36,8 @@ def level_delay(wait_ms: int, longest_ms: int) -> int | None:
 
     A proxy with useDelayLevel takes the first level above the delay, so this lies between two.
     """
-    if wait_ms < SHORTEST_MS:
+    if not (fitting := level_for(wait_ms, longest_ms)):
         return None
-    fitting = bisect_right(LEVELS_MS, min(wait_ms - SPARE_MS, longest_ms))
     *_, below, level = (0, *LEVELS_MS[:fitting])
     return (below + level) // 2
 
