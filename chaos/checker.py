@@ -12,6 +12,8 @@ import msgspec
 from redis import RedisError
 
 from app.db.fence import REFUSAL
+from app.kit.times import SECOND
+from app.outbound.pace import DOUBLES_IN
 from chaos import confirm_hook
 from chaos.inbox import as_released
 from chaos.last_holds import hold_last_orders
@@ -133,7 +135,19 @@ class Checker:
             *audit_paid_orders(hook.ledger.values(), orders, "unconfirmed"),
             *audit_flags(history, (o for o, at in timeouts(orders) if at >= rig.migrated_at)),
             *audit_ledger(hook.ledger.values(), listing.payments, [confirm_hook.PROVIDER]),
-            *audit_lateness(orders, [*history.pauses, *rig.silences], FORGOTTEN_SECONDS),
+            *self._check_lateness(orders),
+        ]
+
+    def _check_lateness(self, orders: list[Order]) -> list[Breach]:
+        """A near miss waits for finance. After a 429, Stripe's checkouts queue at a slower pace."""
+        rig, gates = self._rig, [*self._shop.history.pauses, *self._rig.silences]
+        paced = {c.order_id for c in rig.provider.checkouts.values() if c.provider == STRIPE}
+        orders = [order for order in orders if order.id not in rig.near_misses]
+        return [
+            *audit_lateness((o for o in orders if o.id not in paced), gates, FORGOTTEN_SECONDS),
+            *audit_lateness(
+                (o for o in orders if o.id in paced), gates, FORGOTTEN_SECONDS + DOUBLES_IN / SECOND
+            ),
         ]
 
     def _money_has_arrived(self) -> bool:

@@ -96,9 +96,10 @@ async def _events(session: Session, rows: Sequence[Row]) -> list[Event]:
 
     payments = await _find(session, lookups.payments, "id", about("payment."))
     refunds = await _find(session, lookups.refunds, "id", [*map(refund_id_of, about("refund."))])
+    copies = await _copies(session, rows)  # after those, since a change to one makes its copy
     reminders = await _find(session, lookups.reminders, "id", about("order.reminder"))
     attempts = await _find(session, lookups.attempts, "id", about("attempt."))
-    orders = [None if row[8] is None else Order(*row[8:]) for row in rows]
+    orders = [None if row[7] is None else Order(*row[7:]) for row in rows]
     past = await lookups.past_terms(session, (o for o in orders if o and o.version < o.terms_since))
     return [
         Event(
@@ -108,15 +109,17 @@ async def _events(session: Session, rows: Sequence[Row]) -> list[Event]:
             type_,
             at,
             order and _with_terms_of_then(order, past),
-            _payment_as_told(payments[id_], type_, told) if type_.startswith("payment.") else None,
-            _refund_as_told(refunds[refund_id_of(id_)], type_, told)
+            _payment_as_told(payments[id_], type_, copies.get((batch_id, n)))
+            if type_.startswith("payment.")
+            else None,
+            _refund_as_told(refunds[refund_id_of(id_)], type_, copies.get((batch_id, n)))
             if type_.startswith("refund.")
             else None,
             reminders[id_] if type_ == "order.reminder" else None,
             _attempt_as_told(attempts[id_], type_, at) if type_.startswith("attempt.") else None,
             actor,
         )
-        for (position, batch_id, n, type_, at, id_, told, actor, *_), order in zip(
+        for (position, batch_id, n, type_, at, id_, actor, *_), order in zip(
             rows, orders, strict=True
         )
     ]
@@ -128,6 +131,17 @@ async def _find(session: Session, table: Table[R], column: str, ids: list[str]) 
     if missing := [id_ for id_ in ids if id_ not in found]:
         raise Vanished(missing[0])
     return found
+
+
+async def _copies(session: Session, rows: Sequence[Row]) -> dict[tuple[int, int], str]:
+    """Return the copies that events keep of payments and refunds which have changed since."""
+    of_money = [
+        {"batch_id": row[1], "n": row[2]}
+        for row in rows
+        if row[3].startswith(("payment.", "refund."))
+    ]
+    found = await session.run(event_queries.COPIES, events=of_money) if of_money else []
+    return {(batch_id, n): copy for batch_id, n, copy in found}
 
 
 def _with_terms_of_then(order: Order, past: Mapping[str, Sequence[PastTerms]]) -> Order:

@@ -176,14 +176,16 @@ async def test_a_slow_receiver_keeps_its_lease_and_gets_the_event_once(start, re
             await asyncio.sleep(0.02)
 
     async def is_renewed():
-        return await oc.execute("SELECT 1 FROM deliveries WHERE next_at > now_ms() + 7000")
+        return await oc.execute(
+            f"SELECT 1 FROM deliveries WHERE next_at > now_ms() + {LEASE} - 900"
+        )
 
     receiver.answer = slowly
     oc, _ = await start(), await start()
     await oc.create("a", **LATER)
     for _ in range(4):
         await eventually(is_renewed)
-        oc.clock.skip(4)
+        oc.clock.skip(1)
     answer_now = True
     await deliveries(oc, 0)
     assert len(receiver.received) == 1

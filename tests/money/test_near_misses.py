@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.orders.store import lookups
 from tests.support.calls import problem
 from tests.support.installation import HOLD
 from tests.support.money import one_database, refunds, sums, tell, transfer
@@ -63,6 +64,23 @@ async def test_a_checkout_that_nothing_explains_holds_its_order_until_it_is_acce
         )["data"]
     ]
     assert foreign == ([1700] if currency == "EUR" else [])
+
+
+async def test_an_event_that_is_read_while_its_payment_changes_shows_it_as_it_was(
+    oc, fake, monkeypatch
+):
+    await checked_out(oc, fake, 1585, 1584)
+    payment = await held_at_the_deadline(oc)
+    told, read_payments = await oc.listed("events", order_id="a"), lookups.payments.find_all
+
+    async def accept_first(*asked):
+        monkeypatch.undo()
+        await oc.post(f"payments/{payment['id']}/accept", 201)
+        return await read_payments(*asked)
+
+    monkeypatch.setattr(lookups.payments, "find_all", accept_first)
+    assert (await oc.listed("events", order_id="a"))[: len(told)] == told
+    assert (await oc.order("a"))["status"] == "paid"
 
 
 @one_database

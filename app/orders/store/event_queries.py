@@ -24,7 +24,7 @@ def _as_left(field: str) -> str:
 
 _POSITION = "b.last_position - b.size + e.n"
 _SELECT = f"""
-    SELECT {_POSITION}, b.id, e.n, b.type, b.written_at, e.payment_id, e.as_told, e.actor,
+    SELECT {_POSITION}, b.id, e.n, b.type, b.written_at, e.payment_id, e.actor,
         {", ".join(_as_left(field) for field in Order.__struct_fields__)}
 """
 # CROSS JOIN fixes the order of the joins in SQLite.
@@ -40,4 +40,9 @@ IN_RUNS = Sql(f"""
         LEFT JOIN orders o ON o.seq = e.order_seq AND e.order_seq <> {NO_ORDER}
     WHERE b.id = t.batch_id AND e.batch_id = t.batch_id AND e.n BETWEEN t.first_n AND t.last_n
     ORDER BY 1
+""")
+COPIES = Sql("""
+    SELECT e.batch_id, e.n, e.as_told
+    FROM json_to_recordset(:events) AS t(batch_id bigint, n integer) CROSS JOIN events e
+    WHERE e.batch_id = t.batch_id AND e.n = t.n AND e.as_told IS NOT NULL
 """)
