@@ -73,7 +73,11 @@ SAFEGUARDS = {
     # A refund whose answer was lost is sent again, unasked and under a new key.
     "refund-once": Sabotage(
         (
-            Edit("providers/stripe/adapter.py", "_decode(reply, Refunds).news()", "RefundNews()"),
+            Edit(
+                "providers/stripe/adapter.py",
+                "return _decode(reply, Refunds).news()",
+                "return RefundNews()",
+            ),
             Edit("providers/stripe/adapter.py", 'f"{order.key}-{order.sent_at}"', "None"),
         ),
         ("make the provider fail and hang",),

@@ -88,7 +88,8 @@ async def _fill(service: Service, orders: int) -> None:
             overdue = [Draft(id_, 1000, "USD", expires_in=0) for id_ in order_ids(500)]
             async with service.database.single_write() as session:
                 await bulk.insert_if_new(session, pending + overdue, service.ledger.holds, True)
-            await service.database.write_chain(BARE.quiet, keys=[draft.id for draft in overdue])
+            keys = [draft.id for draft in overdue]
+            await service.database.write_chain(BARE.quiet, keys=keys, **service.trust.parameters())
 
     await asyncio.gather(lane(), lane())
     await service.sequencer.catch_up()

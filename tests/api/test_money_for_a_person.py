@@ -56,7 +56,7 @@ def stray(shop):
 def test_a_settlement_keeps_its_reference_and_takes_no_other_field(client, owed):
     order, refund = owed
     told = events(client, order)
-    invalid(client.post(f"{refund}/settle", json={"amount": 500}), "amount")
+    invalid(client.post(f"{refund}/settle", json={"currency": "EUR"}), "currency")
     settled = ok(client.post(f"{refund}/settle", json={"reference": "re_1", "note": "By hand"}))
     assert (settled["status"], settled["reference"], settled["note"]) == (
         "settled",

@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from app.outbound.calls import Job
+from app.outbound.table import LEASE
 from tests.support.calls import invalid, problem, seconds_between
 from tests.support.installation import HOLD
 from tests.support.processes import READ_KEY

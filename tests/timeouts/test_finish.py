@@ -74,7 +74,9 @@ async def test_each_statement_cancels_just_the_plain_orders_that_the_rule_would(
         cases = await read_cases(session, await changes.lock_if_free(session, ids))
     firsts = [each.id for case in cases for each in case.change.open_attempts[:1]]
     keys, asked_at = firsts if statement is finish.CLOSED else ids, cases[0].change.now
-    [rows] = await database.write_chain(statement.quiet, keys=keys, me=ME, asked_at=asked_at)
+    [rows] = await database.write_chain(
+        statement.quiet, keys=keys, me=ME, asked_at=asked_at, **service.trust.parameters()
+    )
 
     cancelled = {row[0] for row in rows}
     assert bool(cancelled) == (gate is None or statement is finish.UNPAID)

@@ -5,6 +5,7 @@ import asyncio
 import asyncpg
 import pytest
 
+from app.db.trust import Trust
 from app.kit import metrics
 from app.orders.models import Deadline
 from app.orders.money import Money
@@ -74,7 +75,7 @@ async def test_a_pause_is_answered_only_after_a_timeout_that_is_under_way(open_o
     [order] = await create(service, "a", expires_in=1)
     await past(service, order.expires_at)
     async with service.database.transaction() as session:
-        assert (await session.run_chain(BARE.quiet, keys=["a"]))[0]
+        assert (await session.run_chain(BARE.quiet, keys=["a"], **Trust().parameters()))[0]
         pausing = asyncio.create_task(pause(service.database, Deadline(HOUR), None))
         done, _ = await asyncio.wait([pausing], timeout=0.3)
         assert not done

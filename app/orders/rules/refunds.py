@@ -37,7 +37,7 @@ def settle(
     now: int,
     reference: str | None,
     note: str | None,
-    part: int | None,
+    part: int | None = None,
 ) -> Account:
     """The shop has given the money back, or a part of it."""
     settled = replace(refund, status="settled", settled_at=now, reference=reference, note=note)
