@@ -18,6 +18,7 @@ from bench.parts import (
     migration,
     path,
     polls,
+    primary,
     providers,
     race,
     release,
@@ -41,6 +42,7 @@ def parts(with_peers: bool = False, chart: Path | None = None) -> dict[str, Part
     return {
         "path": partial(path.run, peers=PATH_PEERS if with_peers else []),
         "trips": partial(trips.run, peers=PATH_PEERS if with_peers else []),
+        "primary": primary.run,
         "hooks": hooks.run,
         "writes": writes.run,
         "polls": polls.run,

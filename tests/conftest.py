@@ -19,6 +19,7 @@ LONGEST_FILES = (
     "test_chaos.py",
     "test_bench.py",
     "test_install.py",
+    "test_image.py",
     "test_schemathesis.py",
     "test_contract.py",
     "test_webhooks.py",

@@ -44,7 +44,7 @@ def rig():
         yield started
 
 
-@pytest.mark.parametrize("name", sorted(parts().keys() - {"path", "trips"}))
+@pytest.mark.parametrize("name", sorted(parts().keys() - {"path", "trips", "primary"}))
 async def test_a_tiny_run_passes_its_audit_and_reports(rig, name, capsys):
     targets = Targets()
     await run_part(parts()[name], rig, targets)
@@ -53,10 +53,11 @@ async def test_a_tiny_run_passes_its_audit_and_reports(rig, name, capsys):
 
 
 def test_the_command_measures_the_whole_path():
-    command = [sys.executable, "-m", "bench", "--tiny", "--only", "path", "trips"]
+    command = [sys.executable, "-m", "bench", "--tiny", "--only", "path", "trips", "primary"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "| Ending a burst, orders/s |" in done.stdout
+    assert "| CPU time, ms |" in done.stdout
     assert "\n| A bare loop | 2.0 / " in done.stdout
 
 

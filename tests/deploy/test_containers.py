@@ -28,7 +28,7 @@ START_POSTGRES = """
         echo "host all all all scram-sha-256" >> $PGDATA/pg_hba.conf
         echo "CREATE DATABASE $POSTGRES_DB" | postgres --single postgres
     fi
-    exec "$@" -c listen_addresses='*'
+    exec "$@" -c listen_addresses='*' -c unix_socket_directories=/tmp
 """
 PODMAN_SETTINGS = """
 [containers]
