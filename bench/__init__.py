@@ -1,1 +1,1 @@
-"""The benchmark: `make bench`. docs/benchmark.md explains the method."""
+"""The benchmark: `make bench`. Its README explains the method."""
