@@ -80,7 +80,7 @@ SAFEGUARDS = {
             ),
             Edit("providers/stripe/adapter.py", 'f"{order.key}-{order.sent_at}"', "None"),
         ),
-        ("make the provider fail and hang",),
+        ("lose the replies to refunds",),
     ),
 }
 

@@ -55,6 +55,7 @@ def test_the_six_promises_hold_through_an_upgrade_and_faults(tmp_path):
         ("confirm-gate", "never blind", "gave up on the confirm hook"),
         ("hold", "never blind", "gave up on its provider"),
         ("near-miss", "never blind", "timed out with a near miss"),
+        ("refund-once", "no money lost", "the provider paid back"),
     ],
 )
 def test_a_run_without_a_safeguard_names_the_broken_promise(tmp_path, safeguard, promise, symptom):

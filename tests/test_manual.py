@@ -80,7 +80,9 @@ def following(page, folder):
 
 
 def answers(output):
-    return [json.loads(line) for line in output.replace("}{", "}\n{").split("\n") if line[:1] == "{"]
+    return [
+        json.loads(line) for line in output.replace("}{", "}\n{").split("\n") if line[:1] == "{"
+    ]
 
 
 @pytest.mark.slow

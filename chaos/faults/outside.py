@@ -1,15 +1,19 @@
 """Bad spells at the shop and at the payment provider."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from chaos.faults.base import Fault, Scene
+from chaos.provider import STRIPE
 from chaos.rig import GRACE_SECONDS
+from chaos.stream import see_to_money
 from tests.support.fake_provider import Faults, Limits
 from tests.support.load import PRICE, sleep_until
 from tests.support.records import HeldOrder
 
 RUSH_PREFIX = "rush-"
+OVERPAID = 8
 RELEASED = 2  # of the orders that a silent provider holds
 
 
@@ -68,6 +72,32 @@ async def _upset_provider(scene: Scene) -> bool:
     return bool(provider.calls.total() > before)
 
 
+async def _lose_refund_replies(scene: Scene) -> bool:
+    """Each buyer pays a fifth too much, so Stripe would pay that refund again if it were asked."""
+    rig, shop = scene.rig, scene.shop
+    if not rig.is_upgraded:
+        return False
+
+    async def overpay(order_id: str) -> None:
+        reference = rig.provider.open(STRIPE, order_id, PRICE, "USD").reference
+        attempt = {"provider": STRIPE, "reference": reference}
+        if (await shop.create_one(order_id, 4.0, amount=PRICE * 4 // 5, attempt=attempt)).ok:
+            rig.provider.pay(reference)
+
+    before = len(rig.provider.refunds)
+    await asyncio.gather(*(overpay(f"excess-{scene.number}-{n}") for n in range(OVERPAID)))
+    usual = rig.provider.callback_faults
+    rig.provider.api_faults = Faults(drop=0.5, only="refund")
+    rig.provider.callback_faults = replace(usual, drop=1)  # or they would settle it before a retry
+    for _ in range(20):
+        await see_to_money(shop, scene.random)
+        await asyncio.sleep(0.5)
+        if len(rig.provider.refunds) >= before + OVERPAID:
+            break
+    rig.provider.api_faults, rig.provider.callback_faults = Faults(), usual
+    return len(rig.provider.refunds) > before
+
+
 async def _silence_provider(scene: Scene) -> bool:
     """No call is answered until well after the grace, and an operator releases a few orders."""
     rig, shop, began = scene.rig, scene.shop, datetime.now(UTC)
@@ -87,6 +117,7 @@ FAULTS = [
     Fault("refuse webhooks", "receiver", _refuse_webhooks),
     Fault("make the confirm hook fail", "hook", _refuse_to_confirm, needs_hook=True),
     Fault("make the provider fail and hang", "provider", _upset_provider),
+    Fault("lose the replies to refunds", "provider", _lose_refund_replies),
     Fault("silence the provider", "provider", _silence_provider, rest=20, comes_first=True),
     Fault("take the shop down", "shop", _take_shop_down, rest=20, comes_first=True),
     Fault("throttle Stripe in a rush", "Stripe", _throttle, rest=20, comes_first=True),

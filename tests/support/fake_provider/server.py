@@ -32,6 +32,7 @@ class Faults:
     repeat: float = 0  # callbacks only: sent twice
     hang: float = 0  # API only: nothing is done or answered
     error: float = 0  # API only: nothing is done, and the answer is 500
+    only: str | None = None  # the one kind of API call that suffers, such as "refund"
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class FakeProvider(Books):
     async def answer(self, request, action, reference, act):
         """Count an API call, and answer it with `act()` if the network allows."""
         self.calls[action, reference] += 1
-        faults = self.api_faults
+        faults = self.api_faults if self.api_faults.only in (None, action) else Faults()
         hang, error, drop = map(self._happens, (faults.hang, faults.error, faults.drop))
         there, back = (self._random.uniform(0, faults.delay / 2) for _ in range(2))
         if hang:

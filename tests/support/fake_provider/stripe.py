@@ -185,7 +185,7 @@ class Stripe:
         return await self._fake.answer(request, "find_refunds", reference, act)
 
     async def _refund(self, request):
-        form, key = await request.post(), request.headers.get("Idempotency-Key")
+        form, key = await request.post(), request.headers.get("Idempotency-Key", object())
 
         def act():
             checkout = self._fake.paid_by(form["payment_intent"])
