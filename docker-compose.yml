@@ -38,6 +38,7 @@ x-monitoring: &monitoring
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# Podman splits a probe's arguments at spaces, so they have none.
 x-probe: &probe
   interval: 5s
   timeout: 3s
@@ -95,7 +96,7 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request as http; http.urlopen("http://127.0.0.1:8000/readyz")
+        - __import__("urllib.request").request.urlopen("http://127.0.0.1:8000/readyz")
 
   # No published port and no container name, so that any number can run.
   worker:
@@ -107,7 +108,7 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request as http; http.urlopen("http://127.0.0.1:8001/healthz")
+        - __import__("urllib.request").request.urlopen("http://127.0.0.1:8001/healthz")
 
   # It waits for no service: it has most to say when they are down.
   prometheus:

@@ -30,6 +30,7 @@ START_POSTGRES = """
     fi
     exec "$@" -c listen_addresses='*' -c unix_socket_directories=/tmp
 """
+START_REDIS = 'exec "$@" --protected-mode no'  # as the official image is built
 PODMAN_SETTINGS = """
 [containers]
 default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
@@ -95,8 +96,9 @@ def test_the_manuals_commands_start_it_and_upgrade_the_workers_first(tmp_path_fa
     images, project = Images(tmp_path_factory.mktemp("c")), tmp_path_factory.mktemp("p") / "shop"
     images.build("docker.io/library/orderclock")
     postgres = ["--user=postgres", "--entrypoint", json.dumps(["sh", "-ec", START_POSTGRES, "-"])]
+    redis = ["--entrypoint", json.dumps(["sh", "-ec", START_REDIS, "-"])]
     servers = {
-        "docker.io/library/redis:8": ["--workingdir=/data", "--env=PATH=/usr/bin"],
+        "docker.io/library/redis:8": ["--workingdir=/data", "--env=PATH=/usr/bin", *redis],
         "docker.io/library/postgres:18": postgres,
     }
     images.stand_in("postgresql,redis-server", servers)
@@ -109,7 +111,8 @@ def test_the_manuals_commands_start_it_and_upgrade_the_workers_first(tmp_path_fa
 
     with Machine(images, project) as machine:
         # The build needs the network, which this namespace lacks, so it has been done above.
-        assert '"ok"' in machine.shell(f"{copy}\n{secrets}\n{start.replace(' --build', '')}")
+        ready = machine.shell(f"{copy}\n{secrets}\n{start.replace(' --build', '')}")
+        assert json.loads(ready)["status"] == "ok"
         assert '"cancel_reason":"timeout"' in machine.shell(SELL, ID="before")
 
         newer = images.buildah("from", "--pull-never", "orderclock")
