@@ -218,7 +218,9 @@ class Service:
         loops: list[Loop] = [Nightly(self.database, settings.nightly_at, jobs)]
         if settings.retention_days is not None:
             receivers = [receiver.id for receiver in self.receivers]
-            loops.append(Pruner(self.database, ceil(settings.retention_days * DAY), receivers))
+            loops.append(
+                Pruner(self.database, ceil(settings.retention_days * DAY), receivers, self.trust)
+            )
         return loops
 
 

@@ -58,6 +58,7 @@ _WRITERS = Sql("""
 _AWAITED_STANDBY = Sql("""
     SELECT current_setting('synchronous_standby_names') FROM pg_stat_get_activity(NULL)
     WHERE wait_event = 'SyncRep' AND query_start < statement_timestamp() - interval '3 seconds'
+        AND application_name = current_setting('application_name')
     LIMIT 1
 """)
 _IS_READ_ONLY = Sql("SELECT current_setting('transaction_read_only') = 'on'")

@@ -47,6 +47,8 @@ class InstallationRow(SQLModel, table=True):
     id: str = Field(sa_type=Name, primary_key=True)
     secret: str = Field(sa_type=Text)
     created_at: int = Field(sa_type=BigInteger)
+    server: int | None = Field(sa_type=BigInteger)  # as it was last seen: see app/db/trust.py
+    server_since: int | None = Field(sa_type=BigInteger)
 
 
 class OrderRow(SQLModel, table=True):

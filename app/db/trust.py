@@ -10,18 +10,31 @@ from collections import deque
 from collections.abc import Container
 from typing import NamedTuple
 
-from app.db.base import Session
+from app.db.base import Database, Session
 from app.db.sql import Sql
 from app.kit.errors import Outage
 from app.kit.loops import Clock, Wakeup
 from app.kit.times import END_OF_TIME, MINUTE, SECOND
 
 LARGEST_STEP = MINUTE  # a clock that jumps further ahead is not believed
-# After a restart or a failover, so that every other process can look for what it had written.
-SETTLING = 4 * SECOND
+# After a restart or a failover, so that every process can look for what it had written. One may
+# wait 6 s for a frozen primary first. It is kept in SQL, where a process that starts now sees it.
+SETTLING = 7 * SECOND
 REMEMBERED = 20
 
-IS_TRUSTED = "(SELECT now_ms() <= :latest AND server_id() = coalesce(:server, server_id()))"
+IS_TRUSTED = f"""(
+    SELECT now_ms() <= :latest AND server_id() = coalesce(:server, server_id()) AND NOT EXISTS (
+        SELECT 1 FROM installation
+        WHERE server <> server_id() OR now_ms() - server_since BETWEEN 0 AND {SETTLING}
+    )
+)"""
+_IS_NEW_SERVER = "server IS NULL OR server <> server_id()"
+_FIND_NEW_SERVER = Sql(f"SELECT 1 FROM installation WHERE {_IS_NEW_SERVER}")
+_NOTE_SERVER = Sql(f"""
+    UPDATE installation
+    SET server = server_id(), server_since = CASE WHEN server IS NOT NULL THEN now_ms() END
+    WHERE {_IS_NEW_SERVER}
+""")
 _IS_TRUSTED = Sql(f"SELECT {IS_TRUSTED}")
 
 # It must go on while the machine sleeps. On Linux the monotonic clock stops; on macOS it does not.
@@ -39,6 +52,20 @@ class Reading(NamedTuple):
 class Written(NamedTuple):
     order_id: str
     version: int
+    status: str
+    received: int
+
+    def is_lost_in(self, stored: "Written | None") -> bool:
+        """Another write may have taken its version since."""
+        if stored is None or stored.version <= self.version:
+            return stored != self
+        return self.status not in ("pending", stored.status)
+
+
+async def note_server(database: Database) -> None:
+    """Start the settling, if the server is not the one that was last seen."""
+    if await database.read(_FIND_NEW_SERVER):
+        await database.write(_NOTE_SERVER)
 
 
 class Trust:
@@ -50,14 +77,11 @@ class Trust:
         self.server: int | None = None
         self.written: deque[Written] = deque(maxlen=REMEMBERED)  # lately, and acknowledged
         self.doubted = Wakeup()
-        self._settled_at = 0.0
 
     def steady_ms(self) -> float:
         return self.steady() * SECOND
 
     def accept(self, reading: Reading, server: int) -> None:
-        if self.server not in (None, server):
-            self._settled_at = self.steady_ms() + SETTLING
         self.reading, self.server = reading, server
 
     def forget(self, covered: Container[Written]) -> None:
@@ -65,8 +89,7 @@ class Trust:
 
     def parameters(self) -> dict[str, int | None]:
         """Return those of IS_TRUSTED."""
-        is_settled = self.steady_ms() >= self._settled_at
-        return {"latest": self._latest() if is_settled else 0, "server": self.server}
+        return {"latest": self._latest(), "server": self.server}
 
     def check_clock(self, now: int) -> None:
         """For any change to an order: by a clock that has jumped, a payment would look late."""
@@ -75,9 +98,8 @@ class Trust:
             raise Outage("the database's clock has jumped ahead")
 
     async def check_before_timeout(self, session: Session) -> None:
-        if not (await session.run(_IS_TRUSTED, **(asked := self.parameters())))[0][0]:
-            if asked["latest"]:  # or else the watch knows already
-                self.doubted.wake()
+        if not (await session.run(_IS_TRUSTED, **self.parameters()))[0][0]:
+            self.doubted.wake()
             raise Outage("the database has restarted or its clock has jumped, and is being checked")
 
     def _latest(self) -> int:

@@ -6,23 +6,21 @@ import structlog
 
 from app.db.base import Database
 from app.db.sql import Sql
-from app.db.trust import LARGEST_STEP, Reading, Trust
+from app.db.trust import LARGEST_STEP, Reading, Trust, Written, note_server
 from app.kit.times import DAY
 from app.monitoring.clock_steps import record_step, step_between
 from app.orders.errors import Refused
 from app.orders.store import gates
-from app.orders.store.gates import PAUSE
+from app.orders.store.gates import CLOCK_JUMPED, DATA_LOST, PAUSE
 
 log = structlog.get_logger()
 
-# The notes of the two pauses, by which the warnings and other processes know them.
-CLOCK_JUMPED = "The database's clock has jumped ahead."
-DATA_LOST = "The database has lost writes that it had acknowledged."
 PAUSE_AFTER_LOSS = 7 * DAY
+BEATS_KEPT_FOR = DAY
 
 _LOOK = Sql("SELECT now_ms(), server_id()")
 _LAST_BEAT = Sql("SELECT seen_at FROM processes WHERE id = :id AND seen_at >= :at")
-_VERSIONS = Sql("SELECT id, version FROM orders WHERE id = ANY(:ids)")
+_STORED = Sql("SELECT id, version, status, amount_received FROM orders WHERE id = ANY(:ids)")
 
 
 class DatabaseWatch:
@@ -42,7 +40,7 @@ class DatabaseWatch:
         sent = trust.steady_ms()
         [(now, server)] = await database.read(_LOOK)
         reading = Reading(sent, now, trust.steady_ms())
-        if trust.server not in (None, server) and await self._has_lost_writes():
+        if trust.server not in (None, server) and await self._has_lost_writes(now):
             log.error("the database has lost writes, so timeouts are paused")
             await gates.start(database, PAUSE, now + PAUSE_AFTER_LOSS, DATA_LOST)
         if trust.reading and (step := step_between(trust.reading, reading)):
@@ -50,26 +48,29 @@ class DatabaseWatch:
             with suppress(Refused):  # another process has just done it
                 await self._make_up_for(step, trust.reading.now)
             await record_step(database, step, now)
+        if server != trust.server:
+            await note_server(database)
         trust.accept(reading, server)
 
-    async def _has_lost_writes(self) -> bool:
+    async def _has_lost_writes(self, now: int) -> bool:
         """A standby has a beginning of the primary's log, so only the latest writes need a look."""
         written, beat = list(self._trust.written), self._last_beat
-        stored = await self._database.read(_VERSIONS, ids=[each.order_id for each in written])
-        versions = {row[0]: row[1] for row in stored}
-        if any(versions.get(order_id, 0) < version for order_id, version in written):
+        rows = await self._database.read(_STORED, ids=[each.order_id for each in written])
+        stored = {row[0]: Written(*row) for row in rows}
+        if any(each.is_lost_in(stored.get(each.order_id)) for each in written):
             return True
-        return bool(beat) and not await self._database.read(
-            _LAST_BEAT, id=self._process_id, at=beat
-        )
+        if await self._database.read(_LAST_BEAT, id=self._process_id, at=beat or 0):
+            return False
+        return beat is not None and beat > now - BEATS_KEPT_FOR  # or another may have deleted it
 
     async def _make_up_for(self, step: int, before: int) -> None:
         """Pause for as long as the clock has jumped ahead, on top of what was left of any pause."""
         pause = await gates.read_period(self._database, PAUSE)
         is_ours = pause.note == CLOCK_JUMPED
+        since_the_step = before + step <= pause.started_at <= pause.now
         if step > LARGEST_STEP and not (is_ours and pause.started_at > before + step // 2):
             ends_at = max(pause.ends_at, pause.now) + step
-        elif step < 0 and is_ours and pause.started_at > pause.now:  # the clock has been put right
+        elif step < 0 and is_ours and pause.is_on and not since_the_step:  # it has been put right
             ends_at = pause.ends_at + step
         else:
             return

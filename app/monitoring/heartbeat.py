@@ -17,7 +17,7 @@ from app.db.trust import Trust
 from app.kit.histogram import Histogram
 from app.kit.loops import Every, Loop
 from app.kit.times import DAY, MINUTE, SECOND
-from app.monitoring.database_watch import DatabaseWatch
+from app.monitoring.database_watch import BEATS_KEPT_FOR, DatabaseWatch
 
 BEAT_SECONDS = 2.0
 LIVE_FOR = 6 * SECOND
@@ -38,7 +38,7 @@ _SAVE_HISTOGRAM = Sql("""
 """)
 _OLD = f"minute < now_ms() - {2 * LONGEST_WINDOW * MINUTE}"
 _FORGET = (
-    Sql(f"DELETE FROM processes WHERE seen_at < now_ms() - {DAY}"),
+    Sql(f"DELETE FROM processes WHERE seen_at < now_ms() - {BEATS_KEPT_FOR}"),
     Sql(f"DELETE FROM spreads WHERE {_OLD}"),
     Sql(f"DELETE FROM event_counts WHERE {_OLD}"),
     Sql(f"DELETE FROM incidents WHERE minute < now_ms() - {7 * DAY}"),

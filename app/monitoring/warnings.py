@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from app.kit.times import DAY, HOUR, MINUTE, SECOND, format_time
-from app.monitoring.database_watch import CLOCK_JUMPED, DATA_LOST
 from app.monitoring.facts import NIGHTLY_JOBS, Facts
+from app.orders.store.gates import CLOCK_JUMPED, DATA_LOST
 from app.orders.store.overdue import MOST_COUNTED
 
 WEBHOOKS_STUCK_AFTER = 5 * MINUTE

@@ -146,7 +146,7 @@ class OrderCreator:
 
     def _start(self, results: Sequence[_Result], timers: Mapping[str, int]) -> None:
         if last := next((r.order for r in results if isinstance(r, Registered) and r.is_new), None):
-            self._ledger.trust.written.append(Written(last.id, last.version))
+            self._ledger.trust.written.append(Written(last.id, last.version, last.status, 0))
         self._ledger.timers.add(timers)
         self._ledger.events_written.wake()
 

@@ -203,7 +203,10 @@ class Ledger:
         self.move_timers(c.order for start, c in pairs if c.order.check_at != start.order.check_at)
         self.move_timers(each for change in committed for each in change.reminders_to_save)
         if changed := [change.order for change in committed if change.events]:
-            self.trust.written += (Written(each.id, each.version) for each in changed)
+            self.trust.written += (
+                Written(each.id, each.version, each.status, each.amount_received)
+                for each in changed
+            )
             self.events_written.wake()
         self._follower.note_committed(committed)
         if any(refund.is_on_its_way for change in committed for refund in change.refunds):

@@ -5,7 +5,7 @@ from app.kit.times import DAY, format_time
 from app.orders.errors import Invalid
 from app.orders.models import Deadline
 from app.orders.store import gates
-from app.orders.store.gates import Period
+from app.orders.store.gates import DATA_LOST, Period
 
 LONGEST_PAUSE = DAY
 
@@ -25,6 +25,8 @@ async def pause(
         raise Invalid(field, f"must lie ahead: it is now {format_time(now)}")
     if ends_at > now + LONGEST_PAUSE:
         raise Invalid(field, "is over 24 hours ahead: pause for less, and pause again before then")
+    if (last := await read_pause(database)).is_on and last.note == DATA_LOST:
+        ends_at, note = max(ends_at, last.ends_at), DATA_LOST  # only `resume` ends that one
     return await gates.start(database, "pause", ends_at, note, version)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from app.db.trust import note_server
 from app.kit.times import SECOND
 from app.orders.ledger import Ledger
 from app.orders.store.overdue import count_overdue
@@ -61,6 +62,7 @@ async def full_sweep(
     seconds that the workers get to take up what this could not.
     """
     database, swept = ledger.database, Swept()
+    await note_server(database)  # with only a scheduler, nobody else would
     now, gates = await ledger.read_gates()
     until, swept.paused = now - slack, gates.is_paused(now)
     left: list[list[str]] = []

@@ -12,10 +12,11 @@ import structlog
 
 from app.db.base import Database
 from app.db.sql import Sql
+from app.db.trust import Trust
 from app.events.cursors import STAMP
 from app.events.webhooks.receivers import circuit_name
 from app.kit.loops import Every, Loop
-from app.orders.store import pruning
+from app.orders.store import gates, pruning
 from app.outbound.circuit import close_circuit
 from app.people import activity
 
@@ -47,9 +48,12 @@ _MOVE_START = Sql("""
 
 
 class Pruner(Loop):
-    def __init__(self, database: Database, keep_ms: int, receiver_ids: list[str]) -> None:
+    def __init__(
+        self, database: Database, keep_ms: int, receiver_ids: list[str], trust: Trust | None = None
+    ) -> None:
         super().__init__("pruner")
         self._database = database
+        self._trust = trust or Trust()
         self._keep_ms = keep_ms
         self._configured = receiver_ids
         self._time_for_a_round = Every(ROUND_EVERY)
@@ -69,7 +73,12 @@ class Pruner(Loop):
 
     async def prune_some(self) -> bool:
         """Do one batch of a round, and say whether the round goes on."""
-        cutoff = await self._database.now() - self._keep_ms
+        self._trust.check_clock(now := await self._database.now())
+        if (
+            await gates.read_period(self._database, gates.PAUSE)
+        ).is_on:  # as after the clock has jumped
+            return False
+        cutoff = now - self._keep_ms
         if not self._after:
             await self._forget_lapsed_receivers(cutoff)
         if not self._after and await activity.forget(self._database, cutoff, BATCH) == BATCH:

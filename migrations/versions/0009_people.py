@@ -1,6 +1,7 @@
 """Named keys, sessions, the activity and actors, and lists by when an order or a refund ended.
 
-On a large PostgreSQL database, app/db/migrate.py has built the indexes of old tables already.
+It also notes the database's server. On a large PostgreSQL database, app/db/migrate.py has
+built the indexes of old tables already.
 """
 
 import sqlalchemy as sa
@@ -18,7 +19,9 @@ NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     create_tables()
-    lock_briefly(op.get_bind(), "events", "orders", "refunds")
+    lock_briefly(op.get_bind(), "events", "installation", "orders", "refunds")
+    for name in ("server", "server_since"):
+        op.add_column("installation", sa.Column(name, BIG))
     op.add_column("events", sa.Column("actor", sa.Text()))
     op.add_column("refunds", sa.Column("closed_by", sa.Text()))
     schema = sa.inspect(op.get_bind())

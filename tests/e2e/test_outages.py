@@ -98,7 +98,7 @@ def test_the_runbook_brings_a_shop_with_no_hook_back_from_a_long_outage(deployme
         "ORDERCLOCK_DATABASE_URL": deployment.database_url,
         "ORDERCLOCK_REDIS_URL": deployment.redis_url,
         "URL": api.url,
-        "KEY": API_KEY,
+        "API_KEY": API_KEY,
     }
 
     def run(commands):

@@ -31,7 +31,7 @@ class Site:
         runbook = (ROOT / "docs" / "runbook.md").read_text()
         section = runbook.split("\n## Restoring from a backup\n")[1].split("\n## ")[0]
         blocks = re.findall(r"(?s)```sh\n(.*?)```", section)
-        other_database = "pg_" if self._on_sqlite else ("sqlite3", "orderclock backup")
+        other_database = "pg_" if self._on_sqlite else ("test -s", "orderclock backup")
         self.commands_left = [block for block in blocks if not block.startswith(other_database)]
 
     def deployment(self, source=ROOT, **settings):
@@ -45,8 +45,8 @@ class Site:
             "PYTHONPATH": str(ROOT),
             "ORDERCLOCK_DATABASE_URL": self._database_url,
             "DATABASE_FILE": self._database_url.removeprefix("sqlite:///"),
-            "API": api,
-            "KEY": API_KEY,
+            "URL": api,
+            "API_KEY": API_KEY,
             "no_proxy": "127.0.0.1",
         }
         script = f'orderclock() {{ {shlex.join(ORDERCLOCK)} "$@"; }}\n{self.commands_left.pop(0)}'

@@ -8,6 +8,7 @@ from app.kit.times import HOUR
 from app.monitoring.database_watch import DatabaseWatch
 from app.orders.models import Deadline
 from app.orders.pause import pause, read_pause
+from app.upkeep.retention import Pruner
 from tests.support.calls import TERMS, problem
 
 
@@ -65,3 +66,30 @@ async def test_a_sleep_a_small_step_and_a_step_back_pause_nothing(oc, watch, sle
     oc.clock.stepped_ms = stepped
     await watch.look()
     assert await minutes_paused(oc) == 0
+
+
+async def test_a_pause_that_has_run_out_stays_ended_when_the_clock_is_put_right(oc, watch):
+    others = DatabaseWatch(oc.service.database, Trust(oc.clock), "other")
+    await others.look()
+    for stepped, passed in ((HOUR, 3700), (0, 0)):
+        oc.clock.stepped_ms = stepped
+        for each in (watch, others):
+            await each.look()
+        oc.clock.skip(passed)
+        for each in (watch, others):
+            await each.look()
+        assert await minutes_paused(oc) == 0
+
+
+async def test_retention_deletes_nothing_by_a_clock_that_has_jumped(oc, watch):
+    await oc.create("a")
+    await oc.post("orders/a/cancel")
+    told = await oc.listed("events")
+    pruner = Pruner(oc.service.database, HOUR, [], oc.service.trust)
+    oc.clock.stepped_ms = 2 * HOUR
+    with pytest.raises(Outage, match="clock has jumped"):
+        await pruner.prune_some()
+    await watch.look()
+    while await pruner.prune_some():
+        pass
+    assert await oc.listed("events") == told

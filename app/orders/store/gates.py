@@ -9,6 +9,9 @@ from app.orders.models import Gates, HoldLimits
 
 # The kinds of gate. A provider's name follows PROVIDER.
 PAUSE, CONFIRM_HOOK, CLOSE_HOOK, PROVIDER = "pause", "confirm_hook", "close_hook", "provider:"
+# The notes of the two pauses that orderclock starts by itself, by which they are known.
+CLOCK_JUMPED = "The database's clock has jumped ahead."
+DATA_LOST = "The database has lost writes that it had acknowledged."
 
 
 def _latest(kind: str, columns: str) -> str:

@@ -7,14 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from app.tools.transfer.columns import DEADLINES, likely_column
+from app.tools.transfer.columns import DEADLINES, LIKE_A_STATUS, likely_column
 from app.tools.transfer.faults import MOST_SHOWN, Faults, listed, quoted
 from app.tools.transfer.layout import Layout, flag
 from app.tools.transfer.options import Options
 
 MOST_VALUES = 8
 MOST_COLUMNS = 200
-_SHOWN_FIRST = re.compile(r"(?i)stat|estad|état|paid|状态")  # it decides nothing else
 
 
 class Declarations:
@@ -26,7 +25,8 @@ class Declarations:
     def see(self, row: int, layout: Layout, cells: Sequence[object] = ()) -> None:
         if not layout.is_foreign:
             return
-        self._foreign = self._foreign or (row, layout)
+        if not self._foreign or _has_deadlines(self._foreign[1]) > _has_deadlines(layout):
+            self._foreign = row, layout
         if self._options.units and (self._options.where or self._options.all_rows):
             return
         for name, cell in zip(layout.names, cells, strict=False):
@@ -38,7 +38,7 @@ class Declarations:
         if self._foreign is None:
             return
         (row, layout), options = self._foreign, self._options
-        why = "another system's file, since it has --map or an unknown column,"
+        why = "another system's file, since its columns are not ours,"
         if options.units is None:
             faults.add(row, None, f"{why} must say its units. {self._about_units(layout)}")
             why = "it also"
@@ -47,7 +47,7 @@ class Declarations:
                 row, None, f"{why} must say which rows are unpaid. {self._about_rows(layout)}"
             )
             why = "it also"
-        if not (options.hold or DEADLINES.intersection(layout.fields)):
+        if not (options.hold or _has_deadlines(layout)):
             faults.add(row, None, f"{why} must say how long orders are held. {_about_hold(layout)}")
 
     def _about_units(self, layout: Layout) -> str:
@@ -64,7 +64,7 @@ class Declarations:
         def likelihood(name: str) -> tuple[bool, bool, bool]:
             values = self._values[name]
             are_words = len(values) <= MOST_VALUES and not re.search(r"[\d@]", "".join(values))
-            return bool(_SHOWN_FIRST.search(name)), are_words, len(values) > 1
+            return bool(LIKE_A_STATUS.search(name)), are_words, len(values) > 1
 
         names = sorted((n for n in unread if n in self._values), key=likelihood, reverse=True)
         example = flag("--where", names[0] if names else "COLUMN", "VALUE")
@@ -73,6 +73,10 @@ class Declarations:
 
     def _listed(self, name: str) -> str:
         return listed([*self._values[name]], MOST_VALUES)
+
+
+def _has_deadlines(layout: Layout) -> bool:
+    return not DEADLINES.isdisjoint(layout.fields)
 
 
 def _about_hold(layout: Layout) -> str:

@@ -46,7 +46,12 @@ class Layout:
         for column, value in options.where:
             values = self.wanted.setdefault(self.index_of(column), set())
             values |= {value.casefold(), ""} if value == "NULL" else {value.casefold()}
-        self.is_foreign = bool(options.mapped) or any(n and not field_named(n) for n in names)
+        own = [field_named(name) for name in names if name]
+        # Such as `ID, Amount, Created At`, which only happens to have our words.
+        is_lookalike = (
+            "created_at" in own and "created_at" not in names and DEADLINES.isdisjoint(own)
+        )
+        self.is_foreign = bool(options.mapped) or None in own or is_lookalike
 
     def index_of(self, column: str) -> int | None:
         """Find a column by its name in the file, or else by the field that it is read as."""

@@ -8,7 +8,7 @@ from babel import Locale, UnknownLocaleError
 
 from app.kit.times import parse_duration
 from app.schemas import fields
-from app.tools.transfer.columns import TIMES, WRITABLE, field_named, plain_name
+from app.tools.transfer.columns import DEADLINES, TIMES, WRITABLE, field_named, plain_name
 from app.tools.transfer.faults import TransferError, quoted
 
 Units = Literal["minor", "major"]
@@ -39,8 +39,11 @@ def parse_options(
 ) -> Options:
     if all_rows and where:
         raise TransferError("--all-rows takes every row, and --where only some: pass one of them")
+    mappings = _mappings(mapped)
+    if hold is not None and any(field in DEADLINES for _, field in mappings):
+        raise TransferError("--hold would replace the deadlines that --map names: pass one of them")
     return Options(
-        _mappings(mapped),
+        mappings,
         tuple(map(_condition, where)),
         units,
         None if locale is None else _locale(locale),

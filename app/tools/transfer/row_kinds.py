@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from app.schemas.fields import CURRENCIES, is_order_id
-from app.tools.transfer.columns import DEADLINES
+from app.tools.transfer.columns import DEADLINES, LIKE_A_STATUS
 from app.tools.transfer.layout import Layout
 
 _TIMES = (*DEADLINES, "created_at")
@@ -53,7 +53,7 @@ def is_further_item(layout: Layout, cells: Cells, above: Cells) -> bool:
     changed = {at: field for at, (field, cell, earlier) in columns if cell not in (None, earlier)}
     if None not in changed.values() or not {*changed.values()} <= {None, "description"}:
         return False
-    if changed.keys() & layout.wanted:  # such as a second try to pay, with a status of its own
-        return False
+    if any(at in layout.wanted or LIKE_A_STATUS.search(layout.names[at]) for at in changed):
+        return False  # such as a second try to pay, with a status of its own
     row = dict(zip(layout.fields, cells, strict=False))
     return row.get("id") is not None or row.get("amount") is None

@@ -5,6 +5,7 @@ from typing import get_args
 
 from app.orders.models import Status
 from app.schemas.csv_quoting import unguard_id
+from app.tools.transfer.columns import DEADLINES
 from app.tools.transfer.layout import Layout
 from app.tools.transfer.skipped import Skipped
 from app.tools.transfer.values import Row, trim
@@ -34,7 +35,8 @@ def select_row(
     was_chosen = "status" in values and layout.fields.index("status") in layout.wanted
     if was_chosen and trim(str(values["status"])).lower() not in get_args(Status):
         values["status"] = "pending"  # the shop's own word for it
-    return Row(number, values, layout.in_utc, layout.is_foreign)
+    deadline = next((f for f in layout.fields if f in DEADLINES and layout.is_foreign), None)
+    return Row(number, values, layout.in_utc, layout.is_foreign, deadline)
 
 
 def _text(cells: Sequence[object], index: int | None) -> str:

@@ -17,7 +17,7 @@ from app.schemas.field_errors import plainly
 from app.schemas.json_body import parse_json
 from app.schemas.requests import BatchOrder
 from app.tools.transfer.amounts import minor_units
-from app.tools.transfer.columns import WRITABLE
+from app.tools.transfer.columns import DEADLINES, WRITABLE
 from app.tools.transfer.faults import Faults, quoted
 from app.tools.transfer.intervals import as_duration
 from app.tools.transfer.local_times import with_offset
@@ -47,6 +47,7 @@ class Row(NamedTuple):
     values: Mapping[str, object]
     in_utc: frozenset[str] = frozenset()  # fields whose header says so
     is_foreign: bool = False
+    deadline_field: str | None = None  # in a foreign file, whose rows get no default hold
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -96,6 +97,8 @@ def read_entry(
         values["expires_at"] = format_time(min(created + options.hold, END_OF_TIME))
     elif options.hold and "created_at" not in unread:
         refuse("created_at", "is empty: fill it in, since --hold counts from it")
+    if row.deadline_field and DEADLINES.isdisjoint({*values, *unread}):
+        refuse(row.deadline_field, "is empty: give the order its deadline")
     try:
         order = BatchOrder.model_validate({f: values[f] for f in WRITABLE if f in values})
     except ValidationError as failure:

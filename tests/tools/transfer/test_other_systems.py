@@ -220,6 +220,28 @@ def test_a_total_of_120_dollars_is_never_taken_for_cents():
     assert order(text, **flags, **MAJOR).amount == 12000
 
 
+def test_a_file_that_only_happens_to_have_our_words_is_another_systems():
+    text = "ID,Amount,Currency,Created At\n1001,120,USD,2027-03-04 12:00\n"
+    assert "must say its units" in refusal(text)
+    assert "must say its units" in refusal(text, hold="30m")
+
+
+def test_another_systems_deadline_is_neither_made_up_nor_replaced():
+    text = "id,amount,currency,Due,created_at\n1,5,USD,,2027-03-04 12:00\n"
+    flags = {"mapped": ["Due=expires_at"], **SAID}
+    assert "row 2, column expires_at: is empty" in refusal(text, **flags)
+    assert "--hold would replace the deadlines" in refusal(text, hold="30m", **flags)
+    lines = '{"id": "1", "amount": 5, "currency": "USD", "x": 1, "expires_in": 9}\n'
+    lines += '{"id": "2", "amount": 5, "currency": "USD", "x": 1}\n'
+    assert "row 2: another system's file" in refusal(lines, **SAID)
+
+
+def test_a_second_row_with_another_status_is_no_further_item():
+    text = "id,amount,currency,expires_in,State,Payment Status\n"
+    text += "1,10,USD,10m,open,failed\n1,10,USD,10m,open,paid\n"
+    assert "row 3, column id" in refusal(text, where=["State=open"], **MAJOR)
+
+
 def test_a_spanish_export_must_say_which_rows_are_unpaid():
     text = (
         "Número de orden;Fecha;Estado del pago;Moneda;Total\n"
