@@ -52,10 +52,11 @@ def parse_options() -> argparse.Namespace:
 
     if options.seconds < 5:
         parser.error("--seconds must be 5 or more")
-    options.rate = options.rate or options.buyers * 2
+    sabotages = [SAFEGUARDS[name] for name in options.without]
+    options.rate = options.rate or max([options.buyers * 2, *(each.rate for each in sabotages)])
     if not 0 < options.buyers <= options.rate <= HIGHEST_RATE:
         parser.error(f"--buyers must be 1 or more, and --rate from that to {HIGHEST_RATE}")
-    if sabotages := [SAFEGUARDS[name] for name in options.without]:
+    if sabotages:
         options.only = options.only or sorted({name for s in sabotages for name in s.faults})
         options.redis = options.redis or "single"
         options.no_hook = options.no_hook or not any(each.hook for each in sabotages)

@@ -21,6 +21,7 @@ class Sabotage(NamedTuple):
     edits: tuple[Edit, ...]
     faults: tuple[str, ...]
     hook: bool = False  # a confirm hook has guards of its own, which would hide the loss of others
+    rate: int = 0  # orders a second, if few orders need this safeguard
 
 
 SAFEGUARDS = {
@@ -68,7 +69,7 @@ SAFEGUARDS = {
     ),
     # A near miss is an ordinary part payment, so its order times out with the money in hand.
     "near-miss": Sabotage(
-        (Edit("timeouts/states.py", "if has_mismatch:", "if False:"),), ("flush Redis",)
+        (Edit("timeouts/states.py", "if has_mismatch:", "if False:"),), ("flush Redis",), rate=300
     ),
     # A refund whose answer was lost is sent again, unasked and under a new key.
     "refund-once": Sabotage(

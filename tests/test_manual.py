@@ -60,7 +60,9 @@ def following(page, folder):
         if each.name not in (".env", ".orderclock"):
             (folder / each.name).symlink_to(each)
     port, log = free_port(), folder / "log"
-    environment = clean_environment() | {"no_proxy": "localhost", "ARGS": f"--port {port}"}
+    # The make that runs the tests passes its own ARGS down in MAKEFLAGS.
+    ours = {"no_proxy": "localhost", "ARGS": f"--port {port}", "MAKEFLAGS": ""}
+    environment = clean_environment() | ours
     options = {"cwd": folder, "env": environment, "text": True}
 
     def run(*scripts):

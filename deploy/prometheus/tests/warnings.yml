@@ -263,3 +263,39 @@ tests:
             exp_annotations:
               summary: Refunds that were sent are not getting through.
               runbook: docs/runbook.md#orderclockrefundsstuck
+
+  - name: standby_missing alerts for as long as any one replica gives it
+    interval: 1m
+    input_series:
+      - series: orderclock_warning{code="standby_missing", instance="a"}
+        values: 0 1 0
+      - series: orderclock_warning{code="standby_missing", instance="b"}
+        values: 0 0 0
+    alert_rule_test:
+      - {alertname: OrderclockStandbyMissing, eval_time: 30s, exp_alerts: []}
+      - {alertname: OrderclockStandbyMissing, eval_time: 2m, exp_alerts: []}
+      - alertname: OrderclockStandbyMissing
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Commits wait for PostgreSQL's synchronous standby.
+              runbook: docs/runbook.md#orderclockstandbymissing
+
+  - name: data_lost alerts for as long as any one replica gives it
+    interval: 1m
+    input_series:
+      - series: orderclock_warning{code="data_lost", instance="a"}
+        values: 0 1 0
+      - series: orderclock_warning{code="data_lost", instance="b"}
+        values: 0 0 0
+    alert_rule_test:
+      - {alertname: OrderclockDataLost, eval_time: 30s, exp_alerts: []}
+      - {alertname: OrderclockDataLost, eval_time: 2m, exp_alerts: []}
+      - alertname: OrderclockDataLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The database has lost writes that it had acknowledged.
+              runbook: docs/runbook.md#orderclockdatalost
