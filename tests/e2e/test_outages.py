@@ -43,11 +43,10 @@ def sell_through_an_outage(deployment, shop, count, down):
     paid, recorded = {order["id"] for order in orders[::3]}, len(shop.listed("payments"))
     shop.api.kill()  # so that every report is lost
     post_all(shop, [f"/orders/{order_id}/voucher" for order_id in paid])
-    shop.api.restart()
-    assert len(shop.listed("payments")) == recorded
-
     for process in down:
         process.kill()
+    if shop.api not in down:
+        shop.api.restart()  # only now, or the shop would send its reports again
     assert deployment.run("resume").returncode == 0
     last_deadline = max(datetime.fromisoformat(order["expires_at"]) for order in orders)
     wait_for(lambda: datetime.now(UTC) > last_deadline)
@@ -55,6 +54,7 @@ def sell_through_an_outage(deployment, shop, count, down):
         if process is shop:
             wait_for(lambda: unanswered_calls(shop.worker) >= 2, 20)
             assert len(shop.listed("orders", status="pending")) == count
+            assert len(shop.listed("payments")) == recorded
         process.restart()
     wait_for(lambda: not shop.seats()["held"], 40)
     return paid
@@ -65,7 +65,7 @@ async def audit_from_outside(api):
         return await client.audit()
 
 
-def test_orders_paid_at_the_shop_and_never_reported_survive_each_outage(deployment):
+def test_orders_paid_at_the_shop_and_not_reported_survive_each_outage(deployment):
     with FakeProvider() as fake, ExampleShop(deployment, fake, seats=ORDERS, hold=2) as shop:
         orderclock, third = [shop.api, shop.worker], ORDERS // 3
         paid = sell_through_an_outage(deployment, shop, third, [shop])
@@ -116,7 +116,7 @@ def test_the_runbook_brings_a_shop_with_no_hook_back_from_a_long_outage(deployme
     api.restart()
     deployment.worker()
     assert ok(api.client.post("/v1/sweeps"))["paused"]
-    line = re.search(r"as in `(.*?)`", section)[1]
+    line = re.search(r"such as `(.*?)`", section)[1]
     (deployment.directory / "missed.txt").write_text(f"{line}\n{line}\nA-2 bank txn-2 1 USD\n")
     assert run(report) == "Not reported: A-2\n"
     before = from_now(0)

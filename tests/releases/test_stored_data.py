@@ -158,7 +158,7 @@ def test_what_a_release_stored_opens_whole_and_carries_on(
     settings = fake.settings("stripe") | {
         "webhook_urls": receiver.url,
         "webhook_secrets": SECRET,
-        "public_url": "https://clock.example",
+        "public_url": "https://clock.a.example",
         "grace_seconds": 0,
     }
     with Deployment(*servers, release, **settings) as before:

@@ -48,6 +48,11 @@ class LimitedDatabase(Wrapped):
                 if not limit.expired():
                     limit.reschedule(0)
 
+    async def check_writable(self) -> None:
+        """A process is not ready for as long as it refuses requests."""
+        self._refuse_if_silent()
+        await super().check_writable()
+
     def around(self, opener: Opener) -> AbstractAsyncContextManager[Session]:
         turns = required_slots.get()
         return self._in_turn(turns, opener) if turns else opener()

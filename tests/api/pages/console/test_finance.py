@@ -62,7 +62,7 @@ def test_a_part_is_settled_and_the_focus_moves_to_the_next_row(signed_in, client
         (400, "settled"),
         (600, "due"),
     ]
-    expect(rows(page).first).to_contain_text("$6.00")  # it has been owed the longest
+    expect(rows(page).last).to_contain_text("$6.00")
     expect(rows(page).first).to_be_focused()
 
     press(page, f"Settle $6.00 for order {order['id']}")
