@@ -9,7 +9,7 @@
 # make requirements  pin what pyproject.toml asks for; ARGS=--upgrade moves to the newest versions
 
 .PHONY: run example test test-slow test-brokers test-containers test-all test-servers stripe-mock \
-	chaos bench lint requirements
+	jars maven chaos bench lint requirements
 
 # Tests start hundreds of processes, and without cached bytecode each would compile everything.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,8 +21,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PIN := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-header --no-annotate
 SLOW_SERVERS := wrk redis-server postgresql docker-compose chromium nginx pgbouncer redis-7 redis-8 valkey maven npm php prometheus faketime buildah mmdebstrap
-GET_BROKERS := scripts/get-servers redis-server postgresql maven iproute2 rabbitmq-3 rabbitmq-4 && \
-	scripts/get-jars kafka rocketmq rocketmq4 elasticjob xxl-job/2 xxl-job/3
+BROKER_SERVERS := redis-server postgresql iproute2 rabbitmq-3 rabbitmq-4
 
 run: .venv/installed .venv/looked-for-redis
 	@PATH="$$PATH:$$PWD/.servers/bin" exec $(BIN)/orderclock serve $(ARGS)
@@ -39,8 +38,8 @@ test-slow: .venv/installed-dev
 	$(PYTEST) -n 3 -m "slow and not broker" $(ARGS)
 
 # With no network, since some of these servers listen on every interface.
-test-brokers: .venv/installed-dev
-	@$(GET_BROKERS)
+test-brokers: .venv/installed-dev jars
+	@scripts/get-servers $(BROKER_SERVERS)
 	scripts/offline $(BIN)/pytest -m broker $(ARGS)
 
 test-containers: .venv/installed-dev
@@ -49,16 +48,22 @@ test-containers: .venv/installed-dev
 
 # Two suites at a time: the brokers' tests mostly wait. The two long ones start first, and the
 # quick one follows whichever ends sooner.
-test-all: .venv/installed-dev test-servers stripe-mock
+test-all: .venv/installed-dev test-servers stripe-mock jars
 	@$(MAKE) --no-print-directory --jobs=2 test-slow test-brokers test
 
-test-servers:
-	@scripts/get-servers $(SLOW_SERVERS)
-	@$(GET_BROKERS)
+test-servers: maven
+	@scripts/get-servers $(SLOW_SERVERS) $(BROKER_SERVERS)
 
-# A target of its own, so that it can compile while the other servers download.
+# Targets of their own, so that they can compile and download beside the other servers.
 stripe-mock:
 	@scripts/get-servers stripe-mock
+
+jars: maven
+	@scripts/get-jars kafka rocketmq rocketmq4 elasticjob xxl-job/2 xxl-job/3
+
+# Before both, since the system's packages take one installer at a time.
+maven:
+	@scripts/get-servers maven
 
 chaos: .venv/installed-dev
 	@scripts/get-servers redis-server postgresql

@@ -16,6 +16,7 @@ from app.outbound.http import parse_retry_after
 from app.schemas import answers
 from tests.support.calls import ok
 from tests.support.inprocess import create, ended, events
+from tests.support.installation import HOLD
 from tests.support.receiver import SECRET, Receiver
 from tests.support.waiting import eventually, wait_for
 
@@ -38,6 +39,10 @@ async def undelivered(service, status=None):
     return [each for each, _ in await store.list_deliveries(service.database, status, (0, ""), 99)]
 
 
+async def is_all_delivered(service):
+    return not await undelivered(service)
+
+
 def hang(received):
     return asyncio.sleep(60)
 
@@ -54,18 +59,22 @@ async def test_a_webhook_is_the_feeds_event_signed_with_every_secret(start, rece
     assert sorted((each.body for each in receiver.received), key=lambda e: e["id"]) == feed
     for each in receiver.received:
         assert Webhook(older).verify(each.raw, each.headers)["id"] == each.headers["webhook-id"]
-
-    async def queue_is_empty():
-        return not await undelivered(service)
-
-    await eventually(queue_is_empty)
+    await eventually(lambda: is_all_delivered(service))
 
 
-async def test_workers_share_a_burst_and_send_each_event_once(start, receiver):
-    first, _ = await start(), await start()
+async def test_workers_share_a_burst_and_send_each_event_once(installation, receiver):
+    """The database's clock stands still, so no lease lapses however slow this machine is."""
+    hooks = {"webhook_urls": [receiver.url], "webhook_secrets": [SECRET]}
+    oc = await installation.start(**hooks)
+    await installation.start("worker", **hooks)
+    oc.clock.stopped_at = await oc.service.database.now() + 1000
     for batch in range(2):
-        await create(first, *(f"o{batch}-{n}" for n in range(600)), expires_in=200)
+        await oc.create(*(f"o{batch}-{n}" for n in range(600)))
+    await eventually(lambda: len(receiver.received) >= 1200, 30)
+    await eventually(lambda: is_all_delivered(oc.service), 30)
+    oc.clock.skip(HOLD)
     await eventually(lambda: len({each.body["id"] for each in receiver.received}) == 2400, 30)
+    await eventually(lambda: is_all_delivered(oc.service), 30)
     assert len(receiver.received) == 2400
 
 
