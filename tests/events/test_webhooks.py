@@ -12,6 +12,7 @@ from structlog.testing import capture_logs
 
 from app.db.sql import Sql
 from app.events.webhooks import store
+from app.events.webhooks.sending import Deliveries
 from app.outbound.http import parse_retry_after
 from app.schemas import answers
 from tests.support.calls import ok
@@ -68,6 +69,12 @@ async def test_workers_share_a_burst_and_send_each_event_once(installation, rece
     oc = await installation.start(**hooks)
     await installation.start("worker", **hooks)
     oc.clock.stopped_at = await oc.service.database.now() + 1000
+    places = sum(Deliveries.at_once.values())
+
+    async def once_both_workers_are_sending(_):
+        await eventually(lambda: len(receiver.received) > places, 30)
+
+    receiver.answer = once_both_workers_are_sending
     for batch in range(2):
         await oc.create(*(f"o{batch}-{n}" for n in range(600)))
     await eventually(lambda: len(receiver.received) >= 1200, 30)
