@@ -25,6 +25,7 @@ def release(
     as_json: AsJson = False,
 ) -> None:
     """Time held orders out now, flagged if someone had not answered."""
+    from app.db.trust import wait_until_settled
     from app.orders.pause import read_pause
     from app.schemas.requests import NewRelease
     from app.timeouts import release
@@ -44,6 +45,7 @@ def release(
 
     async def run() -> tuple[list[str], bool]:
         async with acting_service() as service:
+            await wait_until_settled(service.database)
             ended = await release.release(
                 service.ledger, named, asked.held_by, asked.provider, asked.note
             )

@@ -5,6 +5,7 @@ late for a timeout in between. So each one is written only if the clock and the 
 those that the watch last saw.
 """
 
+import asyncio
 import time
 from collections import deque
 from collections.abc import Container
@@ -22,19 +23,21 @@ LARGEST_STEP = MINUTE  # a clock that jumps further ahead is not believed
 SETTLING = 7 * SECOND
 REMEMBERED = 20
 
+_IS_SETTLING = f"now_ms() - server_since BETWEEN 0 AND {SETTLING}"
+IS_NEW_SERVER = "(server IS NULL OR server <> server_id())"
 IS_TRUSTED = f"""(
     SELECT now_ms() <= :latest AND server_id() = coalesce(:server, server_id()) AND NOT EXISTS (
-        SELECT 1 FROM installation
-        WHERE server <> server_id() OR now_ms() - server_since BETWEEN 0 AND {SETTLING}
+        SELECT 1 FROM installation WHERE server <> server_id() OR {_IS_SETTLING}
     )
 )"""
-_IS_NEW_SERVER = "server IS NULL OR server <> server_id()"
-_FIND_NEW_SERVER = Sql(f"SELECT 1 FROM installation WHERE {_IS_NEW_SERVER}")
 _NOTE_SERVER = Sql(f"""
     UPDATE installation
     SET server = server_id(), server_since = CASE WHEN server IS NOT NULL THEN now_ms() END
-    WHERE {_IS_NEW_SERVER}
+    WHERE {IS_NEW_SERVER}
 """)
+_UNSETTLED = Sql(
+    f"SELECT {IS_NEW_SERVER} FROM installation WHERE {IS_NEW_SERVER} OR {_IS_SETTLING}"
+)
 _IS_TRUSTED = Sql(f"SELECT {IS_TRUSTED}")
 
 # It must go on while the machine sleeps. On Linux the monotonic clock stops; on macOS it does not.
@@ -64,8 +67,14 @@ class Written(NamedTuple):
 
 async def note_server(database: Database) -> None:
     """Start the settling, if the server is not the one that was last seen."""
-    if await database.read(_FIND_NEW_SERVER):
-        await database.write(_NOTE_SERVER)
+    await database.write(_NOTE_SERVER)
+
+
+async def wait_until_settled(database: Database) -> None:
+    """For work that has no next try, and may run with no watch beside it."""
+    while unsettled := await database.read(_UNSETTLED):
+        is_new = unsettled[0][0]
+        await (note_server(database) if is_new else asyncio.sleep(0.25))
 
 
 class Trust:

@@ -6,7 +6,8 @@ import structlog
 
 from app.db.base import Database
 from app.db.sql import Sql
-from app.db.trust import LARGEST_STEP, Reading, Trust, Written, note_server
+from app.db.trust import IS_NEW_SERVER, LARGEST_STEP, Reading, Trust, Written, note_server
+from app.kit.loops import Loop
 from app.kit.times import DAY
 from app.monitoring.clock_steps import record_step, step_between
 from app.orders.errors import Refused
@@ -17,8 +18,9 @@ log = structlog.get_logger()
 
 PAUSE_AFTER_LOSS = 7 * DAY
 BEATS_KEPT_FOR = DAY
+LOOK_SECONDS = 2.0
 
-_LOOK = Sql("SELECT now_ms(), server_id()")
+_LOOK = Sql(f"SELECT now_ms(), server_id(), (SELECT {IS_NEW_SERVER} FROM installation)")
 _LAST_BEAT = Sql("SELECT seen_at FROM processes WHERE id = :id AND seen_at >= :at")
 _STORED = Sql("SELECT id, version, status, amount_received FROM orders WHERE id = ANY(:ids)")
 
@@ -38,7 +40,7 @@ class DatabaseWatch:
         database, trust = self._database, self._trust
         await database.awaited_standby()
         sent = trust.steady_ms()
-        [(now, server)] = await database.read(_LOOK)
+        [(now, server, is_new)] = await database.read(_LOOK)
         reading = Reading(sent, now, trust.steady_ms())
         if trust.server not in (None, server) and await self._has_lost_writes(now):
             log.error("the database has lost writes, so timeouts are paused")
@@ -48,7 +50,7 @@ class DatabaseWatch:
             with suppress(Refused):  # another process has just done it
                 await self._make_up_for(step, trust.reading.now)
             await record_step(database, step, now)
-        if server != trust.server:
+        if is_new:
             await note_server(database)
         trust.accept(reading, server)
 
@@ -76,3 +78,18 @@ class DatabaseWatch:
             return
         note = DATA_LOST if pause.is_on and pause.note == DATA_LOST else CLOCK_JUMPED
         await gates.start(self._database, PAUSE, ends_at, note, pause.number if pause.is_on else 0)
+
+
+class WatchAlone(Loop):
+    """For a process that only sweeps, and has no heartbeat to look for it."""
+
+    def __init__(self, database: Database, trust: Trust) -> None:
+        super().__init__("database-watch", trust.doubted)
+        self._trust = trust
+        self._watch = DatabaseWatch(database, trust, "")
+
+    async def run_once(self) -> float:
+        looked_for = set(self._trust.written)
+        await self._watch.look()
+        self._trust.forget(looked_for)  # or one that retention deletes would seem lost
+        return LOOK_SECONDS

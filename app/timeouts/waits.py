@@ -36,15 +36,15 @@ class Waits:
         self, session: Session, starts: Sequence[Change], changes: Sequence[Change]
     ) -> Sequence[Change]:
         pairs = zip(starts, changes, strict=True)
-        if not (ours := [change for start, change in pairs if needs_a_step(start, change)]):
-            return changes
-        before = await read_cases(session, ours)
-        after = [advance(case, self._holds) for case in before]
-        if any(lateness_of(case.change) is not None for case in after):
+        if ours := [change for start, change in pairs if needs_a_step(start, change)]:
+            before = await read_cases(session, ours)
+            after = [advance(case, self._holds) for case in before]
+            await _save(session, before, after)
+            decided = {case.change.order.id: case.change for case in after}
+            changes = [decided.get(change.order.id, change) for change in changes]
+        if any(lateness_of(change) is not None for change in changes):
             await self._trust.check_before_timeout(session)
-        await _save(session, before, after)
-        decided = {case.change.order.id: case.change for case in after}
-        return [decided.get(change.order.id, change) for change in changes]
+        return changes
 
     def note_committed(self, changes: Sequence[Change]) -> None:
         note_timeouts_among(changes)

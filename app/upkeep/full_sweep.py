@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from app.db.trust import note_server
+from app.db.trust import wait_until_settled
 from app.kit.times import SECOND
 from app.orders.ledger import Ledger
 from app.orders.store.overdue import count_overdue
@@ -62,7 +62,7 @@ async def full_sweep(
     seconds that the workers get to take up what this could not.
     """
     database, swept = ledger.database, Swept()
-    await note_server(database)  # with only a scheduler, nobody else would
+    await wait_until_settled(database)
     now, gates = await ledger.read_gates()
     until, swept.paused = now - slack, gates.is_paused(now)
     left: list[list[str]] = []

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.integrations.xxl_job.admin import HEADERS, Admin, start_executor, trigger
 from tests.support.calls import TERMS, create, ended, ok, pay, problem, read
 from tests.support.processes import Deployment
 from tests.support.servers import Postgres
@@ -104,7 +105,9 @@ def test_a_payment_that_a_lagging_standby_never_got_pauses_timeouts(tmp_path, st
         assert ended(client, create(client, expires_in=0.1))["cancel_reason"] == "timeout"
 
 
-def test_a_clock_that_steps_an_hour_ahead_ends_no_order(tmp_path, start):
+@pytest.fixture
+def stepping(tmp_path):
+    """Give a database, and a function that steps its server's clock an hour ahead."""
     [library] = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
     server = Postgres(tmp_path)
     with tempfile.NamedTemporaryFile("w") as file:  # where PostgreSQL's user can read it
@@ -112,13 +115,36 @@ def test_a_clock_that_steps_an_hour_ahead_ends_no_order(tmp_path, start):
         offset.write_text("+0")
         server.environment = {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": file.name}
         server.environment |= {"FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-        with server:
-            _, client = start(server.create_database())
-            order = create(client, expires_in="15m")
+
+        def step():
             with offset.open("r+") as same_file:
                 same_file.write("+1h")
-            message = wait_for(lambda: warnings(client).get("clock_stepped"), 60)["message"]
-            assert "so timeouts are paused" in message
-            assert read(client, order)["held_by"] == "pause"
-            ok(client.delete("/v1/pause"))
-            assert ended(client, order)["cancel_reason"] == "timeout"
+
+        with server:
+            yield server.create_database(), step
+
+
+def test_a_clock_that_steps_an_hour_ahead_ends_no_order(stepping, start):
+    url, step = stepping
+    _, client = start(url)
+    order = create(client, expires_in="15m")
+    step()
+    message = wait_for(lambda: warnings(client).get("clock_stepped"), 60)["message"]
+    assert "so timeouts are paused" in message
+    assert read(client, order)["held_by"] == "pause"
+    ok(client.delete("/v1/pause"))
+    assert ended(client, order)["cancel_reason"] == "timeout"
+
+
+def test_an_executor_that_runs_alone_notices_the_step_too(stepping, redis_server, tmp_path):
+    url, step = stepping
+    with Deployment(tmp_path, url, redis_server.url) as deployment, Admin() as admin:
+        deployment.migrate()
+        api, executor = deployment.api(), start_executor(deployment, admin.url)
+        order = create(api.client, expires_in="15m")
+        api.stop()
+        step()
+        ok(executor.client.post("/run", json=trigger(1), headers=HEADERS))
+        admin.result(1)
+        api.restart()
+        wait_for(lambda: read(api.client, order)["held_by"] == "pause")

@@ -13,6 +13,7 @@ from app.integrations.xxl_job.executor import Executor
 from app.integrations.xxl_job.routes import executor_routes
 from app.integrations.xxl_job.settings import ExecutorSettings
 from app.kit.loops import Supervisor
+from app.monitoring.database_watch import WatchAlone
 from app.process import catch_stop_signals
 from app.service import open_service
 from app.settings import Settings
@@ -34,7 +35,8 @@ async def run_executor(settings: Settings, own: ExecutorSettings, listener: sock
     ):
         callbacks = Callbacks(admins)
         executor = Executor(service.sweep_alone, callbacks.add)
-        working = Supervisor([callbacks, *service.timers.producer_loops()])
+        watch = WatchAlone(service.database, service.trust)
+        working = Supervisor([callbacks, watch, *service.timers.producer_loops()])
         registered = Supervisor([Registration(admins, own.app_name, address)])
         app = worker_app(service, working)
         app.include_router(executor_routes(executor, callbacks, own.access_token))

@@ -14,7 +14,8 @@ REQUIRED = tuple(name for name, field in BatchOrder.model_fields.items() if fiel
 EXPORTED = (*with_decimals(answers.OrderState.model_fields), "reminders")
 TIMES = frozenset({"created_at", "expires_at"})  # each may be a date and a time in two columns
 DEADLINES = frozenset({"expires_at", "expires_in"})
-LIKE_A_STATUS = re.compile(r"(?i)stat|estad|état|paid|状态")  # a name. It never lets a row in
+# The name of a column that may show a payment. It never lets a row in.
+LIKE_A_STATUS = re.compile(r"(?i)^(?!.*fulfil).*(stat|estad|état|paid|状态)")
 
 # Other signs stay, so that `Amount ($)` is not taken for minor units.
 _SPACING = re.compile(r"[\s_\-\ufeff\u200b]+")

@@ -20,13 +20,15 @@ class Declarations:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._foreign: tuple[int, Layout] | None = None
+        self._without_deadline: tuple[int, Layout] | None = None
         self._values: dict[str, dict[str, None]] = defaultdict(dict)  # the first few, by column
 
     def see(self, row: int, layout: Layout, cells: Sequence[object] = ()) -> None:
+        if DEADLINES.isdisjoint(layout.fields):  # one line with a strange field tells on them all
+            self._without_deadline = self._without_deadline or (row, layout)
         if not layout.is_foreign:
             return
-        if not self._foreign or _has_deadlines(self._foreign[1]) > _has_deadlines(layout):
-            self._foreign = row, layout
+        self._foreign = self._foreign or (row, layout)
         if self._options.units and (self._options.where or self._options.all_rows):
             return
         for name, cell in zip(layout.names, cells, strict=False):
@@ -47,7 +49,8 @@ class Declarations:
                 row, None, f"{why} must say which rows are unpaid. {self._about_rows(layout)}"
             )
             why = "it also"
-        if not (options.hold or _has_deadlines(layout)):
+        if self._without_deadline and not options.hold:
+            row, layout = self._without_deadline
             faults.add(row, None, f"{why} must say how long orders are held. {_about_hold(layout)}")
 
     def _about_units(self, layout: Layout) -> str:
@@ -73,10 +76,6 @@ class Declarations:
 
     def _listed(self, name: str) -> str:
         return listed([*self._values[name]], MOST_VALUES)
-
-
-def _has_deadlines(layout: Layout) -> bool:
-    return not DEADLINES.isdisjoint(layout.fields)
 
 
 def _about_hold(layout: Layout) -> str:

@@ -232,7 +232,7 @@ def test_another_systems_deadline_is_neither_made_up_nor_replaced():
     assert "row 2, column expires_at: is empty" in refusal(text, **flags)
     assert "--hold would replace the deadlines" in refusal(text, hold="30m", **flags)
     lines = '{"id": "1", "amount": 5, "currency": "USD", "x": 1, "expires_in": 9}\n'
-    lines += '{"id": "2", "amount": 5, "currency": "USD", "x": 1}\n'
+    lines += '{"id": "2", "amount": 5, "currency": "USD"}\n'
     assert "row 2: another system's file" in refusal(lines, **SAID)
 
 
@@ -240,6 +240,8 @@ def test_a_second_row_with_another_status_is_no_further_item():
     text = "id,amount,currency,expires_in,State,Payment Status\n"
     text += "1,10,USD,10m,open,failed\n1,10,USD,10m,open,paid\n"
     assert "row 3, column id" in refusal(text, where=["State=open"], **MAJOR)
+    shipped = text.replace("Payment Status", "Lineitem fulfillment status")
+    assert order(shipped, where=["State=open"], **MAJOR).amount == 1000
 
 
 def test_a_spanish_export_must_say_which_rows_are_unpaid():
