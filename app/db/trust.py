@@ -73,8 +73,11 @@ async def note_server(database: Database) -> None:
 async def wait_until_settled(database: Database) -> None:
     """For work that has no next try, and may run with no watch beside it."""
     while unsettled := await database.read(_UNSETTLED):
-        is_new = unsettled[0][0]
-        await (note_server(database) if is_new else asyncio.sleep(0.25))
+        [(is_new,)] = unsettled
+        if is_new:
+            await note_server(database)
+        else:
+            await asyncio.sleep(0.25)
 
 
 class Trust:

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 PAUSE_AFTER_LOSS = 7 * DAY
 BEATS_KEPT_FOR = DAY
-LOOK_SECONDS = 2.0
+LOOK_SECONDS = 2.0  # between looks, and so between heartbeats
 
 _LOOK = Sql(f"SELECT now_ms(), server_id(), (SELECT {IS_NEW_SERVER} FROM installation)")
 _LAST_BEAT = Sql("SELECT seen_at FROM processes WHERE id = :id AND seen_at >= :at")

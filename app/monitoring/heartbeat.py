@@ -17,9 +17,8 @@ from app.db.trust import Trust
 from app.kit.histogram import Histogram
 from app.kit.loops import Every, Loop
 from app.kit.times import DAY, MINUTE, SECOND
-from app.monitoring.database_watch import BEATS_KEPT_FOR, DatabaseWatch
+from app.monitoring.database_watch import BEATS_KEPT_FOR, LOOK_SECONDS, DatabaseWatch
 
-BEAT_SECONDS = 2.0
 LIVE_FOR = 6 * SECOND
 LONGEST_WINDOW = 60  # minutes
 
@@ -116,7 +115,7 @@ class Heartbeat(Loop):
         if self._time_to_forget():
             for statement in _FORGET:
                 await self._database.write(statement)
-        return BEAT_SECONDS
+        return LOOK_SECONDS
 
     async def finish(self) -> None:
         await self._beat(running=False)

@@ -24,7 +24,8 @@ class Declarations:
         self._values: dict[str, dict[str, None]] = defaultdict(dict)  # the first few, by column
 
     def see(self, row: int, layout: Layout, cells: Sequence[object] = ()) -> None:
-        if DEADLINES.isdisjoint(layout.fields):  # one line with a strange field tells on them all
+        # Also in a line with only our fields: any other line can show that the file is foreign.
+        if DEADLINES.isdisjoint(layout.fields):
             self._without_deadline = self._without_deadline or (row, layout)
         if not layout.is_foreign:
             return
